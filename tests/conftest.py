@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -13,6 +14,8 @@ from tests.rig import prepare
 
 ROOT = Path(__file__).parents[1]
 GPUMEND = str(Path(sys.executable).with_name("gpumend"))
+# The workloads are left out: a framework's error passes through them, and is quoted as evidence.
+_OWN_FRAME = re.compile(r'File "[^"\n]*[/\\]gpumend[/\\](?!workloads)[\w/\\]+\.py", line \d')
 
 # A shell starts a background job with Ctrl-C ignored, and the programs under test inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -78,13 +81,20 @@ def need_stage():
         lacking("staging a machine needs root and unshare")
 
 
+def assert_no_crash(output):
+    """A traceback through gpumend's own code fails a test, whatever else the test asserts."""
+    assert not _OWN_FRAME.search(output), output[-6000:]
+
+
 def run(*command, **options):
-    return subprocess.run(
+    done = subprocess.run(
         [str(word) for word in command],
         capture_output=True,
         text=True,
         **{"check": True, **options},
     )
+    assert_no_crash(done.stdout + done.stderr)
+    return done
 
 
 def build_library(path, source="", *flags, soname=True):

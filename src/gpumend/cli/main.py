@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import click
 
-from gpumend.cli.output import BAD_INPUT, BROKEN, CLOSED_PIPE, INTERRUPTED
+from gpumend.cli.output import BAD_INPUT, BROKEN, CLOSED_PIPE, CRASHED, INTERRUPTED
 from gpumend.model.errors import ChangeError, InputError
 from gpumend.model.product import VERSION
 from gpumend.quoting import safe
@@ -89,4 +89,9 @@ def run() -> NoReturn:
         if isinstance(error, FileNotFoundError) and not error.filename:
             _fail("the current folder no longer exists", BAD_INPUT)
         _fail(f"{error.filename or 'the output'}: {error.strerror}", BAD_INPUT)
+    except Exception:  # Python would end with 1, which here is a verdict on the machine
+        import traceback
+
+        traceback.print_exc()
+        _fail("this is a fault in gpumend itself, and is worth reporting", CRASHED)
     sys.exit(status)

@@ -10,7 +10,7 @@ import click
 
 from gpumend.quoting import safe
 
-BROKEN, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
+BROKEN, BAD_INPUT, CRASHED, INTERRUPTED, CLOSED_PIPE = 1, 2, 70, 130, 141
 
 
 def waiting(what: str) -> None:
