@@ -35,7 +35,8 @@ def test_the_override_holds_for_this_environment_and_this_card_alone():
         SEEN
         + f"""
         start=$(tree ~ "$VIRTUAL_ENV")
-        gpumend fix && exit 1; gpumend fix --dry-run --yes && exit 1; {RESTORED}
+        ends 1 'There is no terminal' gpumend fix
+        ends 1 'Nothing was changed' gpumend fix --dry-run --yes; {RESTORED}
         gpumend fix --yes; is ready
         test "$(seen HSA_OVERRIDE_GFX_VERSION env -i)" = 10.3.0
         test "$(seen HSA_OVERRIDE_GFX_VERSION env HSA_OVERRIDE_GFX_VERSION=9.0.0)" = 9.0.0
@@ -75,18 +76,17 @@ def test_a_read_only_file_is_named_and_left():
     assert "line 3 sets HSA_OVERRIDE_GFX_VERSION, and is left as it is: it is read-only" in said
 
 
-def test_a_file_edited_since_is_not_overwritten():
-    said = script(
+def test_a_line_edited_since_is_not_overwritten():
+    script(
         RX7900,
         BASHRC
         + """
-        gpumend fix --yes; printf '\\nmine\\n' >>~/.bashrc; edited=$(tree ~)
-        gpumend undo --yes && exit 1
-        gpumend undo --yes && exit 1
+        gpumend fix --yes; sed -i 's/10.3.0/11.0.0/' "$real"; edited=$(tree ~)
+        ends 1 'has been changed since; the original is kept as' gpumend undo --yes
+        ends 1 'That is still there' gpumend undo --yes
         same "$edited" ~; is rocm.override-wrong
         """,
     )
-    assert "has been changed since; the original is kept as" in said
 
 
 @pytest.mark.parametrize("fault", ["kill", "full", long("term")])
@@ -98,7 +98,7 @@ def test_a_fault_at_every_write_of_fix(fault):
         old=$(md5sum <"$real"); gpumend fix -y >/dev/null; new=$(md5sum <"$real"); gpumend undo -y
         for n in $(seq 500); do
           status=0; "$TEST_PYTHON" "$RIG/fault.py" {fault} $n fix --yes >/tmp/said 2>&1 || status=$?
-          grep Traceback -A30 /tmp/said && exit 1
+          never grep Traceback -A30 /tmp/said
           now=$(md5sum <"$real"); [ "$now" = "$old" -o "$now" = "$new" ]
           test -z "$(python -c pass 2>&1)"
           [ {fault} = kill -o "$now" = "$new" ] || {RESTORED}
@@ -117,7 +117,8 @@ def test_undo_killed_at_every_write_can_be_run_again():
         + f"""
         for n in $(seq 500); do
           gpumend fix --yes >/dev/null
-          status=0; "$TEST_PYTHON" "$RIG/fault.py" kill $n undo --yes >/dev/null 2>&1 || status=$?
+          status=0; "$TEST_PYTHON" "$RIG/fault.py" kill $n undo --yes >/tmp/said 2>&1 || status=$?
+          never grep Traceback -A30 /tmp/said
           gpumend undo --yes >/dev/null; {RESTORED}; echo survived
           if [ $status = 77 ]; then break; fi
         done
@@ -134,7 +135,7 @@ def test_a_really_full_disk():
         + f"""
         for room in 0 1 2 3 4 5 6 7 8 20; do
           mkdir -p ~/.cache; cat /dev/zero >~/.cache/fill || true; truncate -s -$((room * 4096)) ~/.cache/fill
-          gpumend fix --yes >/tmp/said 2>&1 || true; cat /tmp/said
+          gpumend fix --yes >/tmp/said 2>&1 || test $? = 1; cat /tmp/said
           cat /dev/zero >>~/.cache/fill || true
           gpumend undo --yes; {RESTORED}; rm ~/.cache/fill
         done
@@ -220,7 +221,7 @@ def test_other_peoples_cards_stay_hidden(owner):
         {**TORCH, **owner},
         """
         export CUDA_VISIBLE_DEVICES=; is gpu.hidden
-        gpumend fix --yes && exit 1
+        ends 1 gpu.hidden gpumend fix --yes gpu.hidden
         is gpu.hidden; test ! -e "$VIRTUAL_ENV"/lib/*/site-packages/gpumend-settings.json
         gpumend run -- printenv CUDA_VISIBLE_DEVICES; test -z "$(gpumend env 2>/dev/null)"
         """,
@@ -245,7 +246,7 @@ def test_a_repair_that_does_not_help_is_rolled_back():
         {**TORCH, "env": "empty", "setup": setup, "vars": {"LD_LIBRARY_PATH": "/opt/old"}},
         """
         export LD_PRELOAD=libcuda.so.1; start=$(tree ~ "$VIRTUAL_ENV")
-        gpumend fix --yes && exit 1
+        ends 1 'Nothing was changed' gpumend fix --yes
         same "$start" ~ "$VIRTUAL_ENV"
         """,
     )
@@ -256,7 +257,8 @@ def test_on_a_terminal_it_asks():
     said = script(
         RX6700,
         """
-        echo n | script -qec '/tmp/gpumend fix' /dev/null && exit 1; is rocm.override-needed
+        echo n | ends 1 'Nothing was changed' script -qec '/tmp/gpumend fix' /dev/null
+        is rocm.override-needed
         echo y | script -qec '/tmp/gpumend fix' /dev/null; is ready
         gpumend undo --prune 1 --yes; gpumend undo --prune 0 --yes; gpumend undo --yes; is ready
         """,
@@ -270,8 +272,11 @@ def test_the_processes_that_hold_a_card_are_named():
     put /sys/bus/pci/devices/0000:01:00.0/mem_info_vram_used $((16 * 2**30 - 4096))
     put /sys/class/kfd/kfd/proc/4321/vram_40001 $((15 * 2**30)); put /proc/4321/comm ollama
     """
-    said = script({**RX6700, "gpus": ["rx6800xt"], "setup": full}, "gpumend fix --yes || true")
+    said = script(
+        {**RX6700, "gpus": ["rx6800xt"], "setup": full},
+        "ends 1 gpu.out-of-memory gpumend fix --yes",
+    )
     assert "process 4321 (ollama) holds 15 GiB" in said
-    said = script({**TORCH, "quirks": ["EXCLUSIVE"]}, "gpumend fix --yes --system || true")
+    said = script({**TORCH, "quirks": ["EXCLUSIVE"]}, "ends 1 gpu.busy gpumend fix --yes --system")
     assert "process 1 (python" in said
     assert "Nothing was changed" in said

@@ -50,7 +50,7 @@ def test_it_replaces_a_build_and_undo_brings_that_back(index, installer):
         OWN
         + f"""
         is framework.cpu-build
-        gpumend install torch==2.5.0 --installer {installer} && exit 1
+        ends 1 'Nothing was changed' gpumend install torch==2.5.0 --installer {installer}
         gpumend install torch==2.5.0 --installer {installer} --dry-run --yes
         same "$start" ~
         gpumend install torch==2.5.0 --installer {installer} --yes
@@ -91,7 +91,7 @@ def test_the_makers_index_is_reached_through_the_users_proxy(index, installer):
     said = against(
         index,
         OWN
-        + f'gpumend install torch==2.5.0 --installer {installer} --yes && exit 1; same "$start" ~',
+        + f'ends 1 "{installer} failed" gpumend install torch==2.5.0 --installer {installer} -y; same "$start" ~',
         on_request=lambda handler: asked.append(f"{handler.command} {handler.path}"),
     )
     assert "CONNECT download.pytorch.org:443" in asked
@@ -102,7 +102,7 @@ def test_a_cpu_build_under_the_right_name_is_taken_out_again(index):
     cpu_torch_wheel(index, "2.5.0")
     said = against(
         index,
-        OWN + 'gpumend install torch==2.5.0 --yes && exit 1; same "$start" ~',
+        OWN + 'ends 1 "taken out again" gpumend install torch==2.5.0 --yes; same "$start" ~',
         {**RX6800, "gpus": ["rtx3090"], "driver": "580.95.05"},
     )
     assert "the index gave a CPU build" in said
@@ -113,7 +113,7 @@ def test_a_failed_download_leaves_all_as_it_was(index, installer):
     against(
         index,
         OWN
-        + f'gpumend install torch==2.5.0 --installer {installer} --yes && exit 1; same "$start" ~',
+        + f'ends 1 "{installer} failed" gpumend install torch==2.5.0 --installer {installer} -y; same "$start" ~',
         on_request=lambda handler: 500 if "helper-2.0" in handler.path else None,
     )
 
@@ -133,7 +133,7 @@ def test_an_interrupted_download_leaves_all_as_it_was(index, signal):
         + f"""
         /tmp/gpumend install torch==2.5.0 --installer pip --yes & pid=$!
         until [ -d ~/.local/state/gpumend/journal/1/0/new ]; do kill -0 $pid; sleep 0.02; done
-        kill -{signal} $pid; wait $pid && exit 1
+        kill -{signal} $pid; wait $pid || status=$?; test $status = {130 if signal == "TERM" else 137}
         same "$start" ~
         gpumend install torch==2.5.0 --yes; gpumend undo --yes; same "$start" ~
         """,
@@ -148,8 +148,10 @@ def test_killed_at_every_tenth_write_it_can_be_undone(index):
         OWN
         + """
         for n in $(seq 5 10 500); do
-          "$TEST_PYTHON" "$RIG/fault.py" kill $n install torch==2.5.0 --installer uv -y >/dev/null 2>&1 && break
-          [ $? = 77 ] && break
+          "$TEST_PYTHON" "$RIG/fault.py" kill $n install torch==2.5.0 --installer uv -y >/tmp/said 2>&1 || status=$?
+          never grep Traceback -A30 /tmp/said
+          if [ $status = 77 ]; then break; fi
+          test $status = 137
           gpumend undo --yes >/dev/null; same "$start" ~; echo survived
         done
         """,
@@ -166,7 +168,7 @@ def test_condas_packages_are_left_to_conda(index):
         OWN
         + f"""
         mkdir "$VIRTUAL_ENV/conda-meta"; echo '{record}' >"$VIRTUAL_ENV/conda-meta/helper-1.0-0.json"
-        start=$(tree ~); gpumend install torch==2.5.0 --yes && exit 1; same "$start" ~
+        start=$(tree ~); ends 1 'with conda' gpumend install torch==2.5.0 --yes; same "$start" ~
         """,
     )
     assert "this would replace conda's helper-from-conda" in said
@@ -175,7 +177,7 @@ def test_condas_packages_are_left_to_conda(index):
 def test_a_system_python_is_never_touched(index):
     said = against(
         index,
-        "gpumend install torch==2.5.0 --python /usr/bin/python3 --yes || test $? = 2",
+        "ends 2 'system Python' gpumend install torch==2.5.0 --python /usr/bin/python3 --yes",
         {**RX6800, "root": True},
     )
     assert "system Python, which gpumend never changes; add --venv DIR" in said
@@ -189,7 +191,7 @@ def test_a_package_changed_since_is_not_mixed_with_the_old_one(index):
         gpumend install torch==2.5.0 --yes
         cp -p "$site/helper/__init__.py" /tmp/kept; rm "$site/helper/__init__.py"
         echo mine >"$site/helper/__init__.py"; edited=$(tree ~)
-        gpumend undo --yes && exit 1
+        ends 1 'That is still there' gpumend undo --yes
         same "$edited" ~
         mv /tmp/kept "$site/helper/__init__.py"; gpumend undo 1 --yes; same "$start" ~
         """,
@@ -205,7 +207,7 @@ def test_an_environment_that_is_away_is_not_called_restored(index):
         + """
         uv pip install -q --no-index --no-deps /tmp/given/old/app-*.whl; start=$(tree ~)
         export XDG_STATE_HOME=/dev/shm/state; gpumend install torch==2.5.0 --yes
-        mv "$VIRTUAL_ENV" ~/away; gpumend undo --yes && exit 1
+        mv "$VIRTUAL_ENV" ~/away; ends 1 'is not there' gpumend undo --yes
         mv ~/away "$VIRTUAL_ENV"; gpumend undo --yes; same "$start" ~
         """,
     )

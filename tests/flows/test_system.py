@@ -29,10 +29,10 @@ def test_joining_the_render_group_is_pending_and_is_undone():
         {**RX6800, "render_group": False},
         """
         start=$(cat /etc/group)
-        gpumend fix --yes && exit 1; test "$start" = "$(cat /etc/group)"
-        gpumend fix --system --yes && exit 1; grep -x 'render:.*:user' /etc/group
+        ends 1 'only with --system' gpumend fix --yes; test "$start" = "$(cat /etc/group)"
+        ends 1 pending gpumend fix --system --yes; grep -x 'render:.*:user' /etc/group
         sudo -u user env VIRTUAL_ENV="$VIRTUAL_ENV" /tmp/gpumend check
-        gpumend fix --system --yes && exit 1; gpumend undo --list
+        ends 1 'Nothing was changed' gpumend fix --system --yes; gpumend undo --list
         gpumend undo --yes; test "$start" = "$(cat /etc/group)"
         """,
     )
@@ -58,9 +58,9 @@ def test_nouveau_is_blacklisted_after_the_way_back_is_shown():
         {**NVIDIA, "bound": "nouveau"},
         """
         start=$(tree /etc/modprobe.d)
-        gpumend fix --system --yes && exit 1
+        ends 1 pending gpumend fix --system --yes
         grep -x 'blacklist nouveau' /etc/modprobe.d/blacklist-nouveau.conf
-        gpumend fix --system --yes && exit 1
+        ends 1 'Nothing was changed' gpumend fix --system --yes
         test "$(cat /tmp/calls)" = 'update-initramfs -u'
         echo 'test ! -e /etc/modprobe.d/blacklist-nouveau.conf' >/tmp/update-initramfs
         gpumend undo --yes; same "$start" /etc/modprobe.d; test $(wc -l </tmp/calls) = 2
@@ -75,7 +75,9 @@ def test_nouveau_stays_where_no_module_would_load():
     for machine in ({"secure_boot": True}, {"built_for": "6.1.0-old"}):
         with_sudo(
             {**NVIDIA, "bound": "nouveau", **machine},
-            "gpumend fix --system --yes && exit 1; ! grep -rs nouveau /etc/modprobe.d",
+            "ends 1 'The cause is driver.' gpumend fix --system --yes\n"
+            "never grep -r nouveau /etc/modprobe.d",
+            "mkdir -p /etc/modprobe.d",
         )
 
 
@@ -84,7 +86,8 @@ def test_a_failed_initramfs_takes_the_blacklist_with_it():
         {**NVIDIA, "bound": "nouveau"},
         """
         echo 'test ! -e /etc/modprobe.d/blacklist-nouveau.conf' >/tmp/update-initramfs
-        gpumend fix --system --yes && exit 1; test ! -e /etc/modprobe.d/blacklist-nouveau.conf
+        ends 1 'Rolled back' gpumend fix --system --yes
+        test ! -e /etc/modprobe.d/blacklist-nouveau.conf
         """,
     )
     assert "Rolled back: update-initramfs ended with status 1" in said
@@ -95,7 +98,7 @@ def test_a_blacklist_is_commented_out_and_comes_back_byte_for_byte():
         {**RX6800, "bound": ""},
         """
         start=$(tree /etc/modprobe.d)
-        gpumend fix --system --yes && exit 1; grep -x '# blacklist amdgpu' "/etc/modprobe.d/my gpu.conf"
+        ends 1 pending gpumend fix --system --yes; grep -x '# blacklist amdgpu' "/etc/modprobe.d/my gpu.conf"
         gpumend undo --yes; same "$start" /etc/modprobe.d
         """,
         r"""put "/etc/modprobe.d/my gpu.conf" '# caf\0351\nblacklist amdgpu\nblacklist pcspkr'
@@ -115,7 +118,8 @@ def test_a_driver_package_that_leaves_no_module_warns_against_a_restart(machine,
         machine,
         f"""
         echo 'rm -f /lib/modules/*/updates/dkms/nvidia.ko; exit {status}' >/tmp/apt
-        gpumend fix --system --yes && exit 1; gpumend undo --list; test $(wc -l </tmp/calls) = 1
+        ends 1 'Not repaired' gpumend fix --system --yes; gpumend undo --list
+        ends 1 'gpumend cannot take back `apt install' gpumend undo --yes; test $(wc -l </tmp/calls) = 1
         """,
         UBUNTU,
     )
@@ -128,7 +132,7 @@ def test_a_driver_package_that_leaves_no_module_warns_against_a_restart(machine,
 def test_nouveau_stays_where_the_next_kernel_has_no_module():
     with_sudo(
         {**NVIDIA, "bound": "nouveau"},
-        "gpumend fix --system --yes && exit 1; test ! -s /tmp/calls",
+        "ends 1 'Nothing was changed' gpumend fix --system --yes; test ! -s /tmp/calls",
         "put /boot/vmlinuz-99.0.0-new ''; mkdir /lib/modules/99.0.0-new",
     )
 
@@ -138,12 +142,13 @@ def test_what_a_killed_run_did_as_root_is_not_undone_without_leave():
         {**NVIDIA, "bound": "nouveau"},
         """
         echo 'kill -KILL $(cat /tmp/pid); rm /tmp/update-initramfs' >/tmp/update-initramfs
-        /tmp/gpumend fix --system --yes & echo $! >/tmp/pid; wait $! || true
-        gpumend fix --yes && exit 1; test -e /etc/modprobe.d/blacklist-nouveau.conf
+        /tmp/gpumend fix --system --yes & echo $! >/tmp/pid; wait $! || test $? = 137
+        ends 1 'was cut off; run `gpumend undo 1` first' gpumend fix --yes
+        test -e /etc/modprobe.d/blacklist-nouveau.conf
         gpumend undo --yes; test ! -e /etc/modprobe.d/blacklist-nouveau.conf
         """,
     )
-    assert "run gpumend undo first" in said
+    assert "Taken back" in said
 
 
 def test_headers_and_a_rebuild():
@@ -151,7 +156,7 @@ def test_headers_and_a_rebuild():
         {**NVIDIA, "bound": "", "built_for": "6.1.0-old"},
         """
         echo 'cd /lib/modules; cp -r 6.1.0-old/updates $(uname -r); cat 6.1.0-old/modules.dep >>$(uname -r)/modules.dep' >/tmp/dkms
-        gpumend fix --system --yes && exit 1; cat /tmp/calls
+        ends 1 pending gpumend fix --system --yes; cat /tmp/calls
         """,
     )
     assert "pending driver.not-built-for-kernel" in said
@@ -160,7 +165,7 @@ def test_headers_and_a_rebuild():
 
 def test_loading_a_module_that_does_not_help_is_said_so():
     said = with_sudo(
-        {**NVIDIA, "bound": ""}, "gpumend fix --system --yes && exit 1; cat /tmp/calls"
+        {**NVIDIA, "bound": ""}, "ends 1 failed gpumend fix --system --yes; cat /tmp/calls"
     )
     assert "Not repaired: it did not help" in said
     assert said.endswith("modprobe nvidia")
@@ -183,7 +188,8 @@ def test_the_container_toolkit_and_fabric_manager():
     said = with_sudo(
         {**NVIDIA, "gpus": ["h100"], "nvswitch": True, "cuinit": 802},
         """
-        gpumend fix --system --yes || true; gpumend fix --system --yes container.toolkit-missing || true
+        ends 1 driver.fabric-manager gpumend fix --system --yes
+        ends 1 container.toolkit-missing gpumend fix --system --yes container.toolkit-missing
         cat /tmp/calls
         """,
         "put /usr/bin/dockerd ''; put /usr/bin/docker ''; chmod +x /usr/bin/docker "

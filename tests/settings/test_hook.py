@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpumend.model.facts import JOB_VARIABLES
-from gpumend.model.settings import MASKS, Manifest
+from gpumend.model.settings import MASKS, SELECTORS, Manifest
 from gpumend.model.settings import EnvironmentSetting as Setting
 from gpumend.settings import hook, manifest
 from tests.conftest import ROOT, build_library, lacking, run, write_tree
@@ -41,7 +41,7 @@ def site(tmp_path):
         Setting("preload", values=("$SITE/a/libouter.so.1", "$SITE/b/gone.so"), framework="torch"),
         Setting("set", "HSA_OVERRIDE_GFX_VERSION", ("10.3.0",), build="torch-2.5.0"),
         Setting("flag", "XLA_FLAGS", ("--dir", "$SITE/x")),
-        Setting("unset", "JAX_PLATFORMS", replaces="cpu"),
+        Setting("unset", "CUDA_HOME", replaces="/gone"),
     )
     write_tree(site, {"torch.py": "", "jax.py": "", "torch-2.5.0.dist-info/METADATA": ""})
     write_tree(Path(tmp_path.anchor), manifest.files(Manifest(settings), str(site)))
@@ -60,9 +60,9 @@ def test_it_applies_at_the_first_import(site, version):
 
 
 def test_a_value_that_the_program_sets_is_left_alone(site):
-    show = "import jax; print(os.environ.get('JAX_PLATFORMS'))"
-    assert start(site, f"os.environ['JAX_PLATFORMS'] = 'cpu'; {show}") == "cpu"
-    assert start(site, show, JAX_PLATFORMS="cpu").startswith("None\ngpumend: ignoring")
+    show = "import jax; print(os.environ.get('CUDA_HOME'))"
+    assert start(site, f"os.environ['CUDA_HOME'] = '/gone'; {show}") == "/gone"
+    assert start(site, show, CUDA_HOME="/gone").startswith("None\ngpumend: ignoring")
 
 
 def test_it_lapses_with_the_build(site):
@@ -104,15 +104,23 @@ def test_any_manifest_is_refused_or_can_be_applied(data):
 def test_a_value_that_a_program_gives_its_workers_is_left_alone(site):
     worker = (
         "import os, site; site.addsitedir(os.environ['SITE']); import jax; "
-        "print(os.environ['JAX_PLATFORMS'])"
+        "print(os.environ['CUDA_HOME'])"
     )
     text = (
-        "import jax, subprocess; os.environ['JAX_PLATFORMS'] = 'cpu'; "
+        "import jax, subprocess; os.environ['CUDA_HOME'] = '/gone'; "
         f"subprocess.call([sys.executable, '-c', {worker!r}])"
     )
-    assert start(site, text) == "cpu"
+    assert start(site, text) == "/gone"
 
 
 def test_it_knows_every_scheduler_and_mask_that_the_rules_do():
     assert set(JOB_VARIABLES) < set(hook._MANAGED)
     assert hook._MASKS == MASKS
+    assert hook._SELECTORS == SELECTORS
+
+
+@pytest.mark.parametrize("name", SELECTORS)
+@pytest.mark.parametrize("value", ["", "-1", "3", "cpu"])
+def test_no_setting_overrules_a_choice_of_devices(name, value):
+    settings = Setting("unset", name, replaces=value), Setting("set", name, ("1",), replaces=value)
+    assert manifest.applied(settings, "/s", {name: value}) == {name: value}

@@ -9,7 +9,7 @@ import urllib.error
 import urllib.request
 from collections.abc import Callable
 
-from gpumend.actions import files
+from gpumend.actions import files, owners
 from gpumend.model.errors import ChangeError
 from gpumend.model.product import VERSION
 from gpumend.probes.zluda import sha256
@@ -25,7 +25,7 @@ class _Interrupted(Exception):
 
 
 def download(url: str, expected: str, path: str, progress: Progress) -> None:
-    os.makedirs(os.path.dirname(path), exist_ok=True)
+    files.make_folders(os.path.dirname(path))
     was_resumed = os.path.exists(path)
     _with_retries(url, path, progress)
     if (found := sha256(path)) == expected:
@@ -77,6 +77,7 @@ def _attempt(url: str, path: str, progress: Progress) -> None:
     done = done if response.status == 206 else 0
     total = None if response.length is None else done + response.length
     with response, open(path, "ab" if done else "wb") as file:
+        owners.adopt(path)
         while True:
             if max(done, total or 0) > MAX_BYTES:
                 raise ChangeError(f"{url} is larger than {MAX_BYTES >> 30} GiB")

@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from gpumend import slashes
+from gpumend.actions import owners
 
 FOLDER = "folder"
 _HASHED = 1 << 20  # larger files are libraries, and are known by size and time
@@ -33,6 +34,48 @@ def fingerprint(path: str) -> str | None:
         return f"{mode:o} {status.st_size} {int(status.st_mtime)}"
     with open(path, "rb") as file:
         return f"{mode:o} {hashlib.sha256(file.read()).hexdigest()}"
+
+
+def content_of(fingerprint: str | None) -> str | None:
+    """A fingerprint without the mode and time, which copying a journal may have changed."""
+    if fingerprint and fingerprint[0].isdigit():
+        return fingerprint.split()[1]
+    return fingerprint
+
+
+def mode_of(fingerprint: str) -> int | None:
+    return stat.S_IMODE(int(fingerprint.split()[0], 8)) if fingerprint[0].isdigit() else None
+
+
+def why_protected(path: str) -> str | None:
+    """Why gpumend will not edit a file of the user's, if it will not."""
+    status = os.stat(path)
+    if not status.st_mode & 0o200:
+        return "it is read-only"
+    is_writable = os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)
+    if path.startswith("/etc/") or not is_writable:
+        return "it is not yours"
+    return "it has other hard links" if status.st_nlink > 1 else None
+
+
+def make_folders(path: str, mode: int = 0o777) -> None:
+    """`mode` is for the last of them alone."""
+    if os.path.isdir(path):
+        return
+    make_folders(os.path.dirname(path))
+    os.makedirs(path, mode, exist_ok=True)
+    owners.adopt(path)
+
+
+def give_tree(folder: str, owner: owners.Owner | None) -> None:
+    """Gives a folder that gpumend has filled, and all that is in it, to `owner`."""
+    if owner is None:
+        return
+    for path in filter(owners.is_shared, walk(folder)):
+        copy(path, path)
+    for parent, folders, names in os.walk(folder):
+        for name in (".", *folders, *names):
+            owners.give(f"{parent}/{name}", owner)
 
 
 def unfinished(path: str) -> str:
@@ -92,6 +135,8 @@ def write(path: str, data: bytes, like: str | None = None) -> None:
         with open(temporary, "xb") as file:
             if like:
                 _take_attributes(like, temporary)
+            else:
+                owners.adopt(temporary)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

@@ -7,18 +7,19 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 import platformdirs
 from filelock import FileLock, Timeout
 
 from gpumend import slashes
-from gpumend.actions import files
+from gpumend.actions import files, identity, owners
 from gpumend.model import codec
 from gpumend.model.errors import ChangeError
 from gpumend.model.journal import Record
 
-FORMAT, VERSION = "gpumend-journal", 1
-BACKUPS = ".gpumend"  # in an environment that is on another file system than the journal
+FORMAT, VERSION = "gpumend-journal", 2
+BACKUPS = ".gpumend"  # in an environment with another file system or owner than the journal
 
 
 class Journal:
@@ -30,7 +31,7 @@ class Journal:
         lock = FileLock(f"{self.root}/lock")
         try:
             # On Windows it is private already, and the mode would follow each file out of it.
-            os.makedirs(self.root, 0o777 if os.name == "nt" else 0o700, exist_ok=True)
+            files.make_folders(self.root, 0o777 if os.name == "nt" else 0o700)
             lock.acquire(timeout=0)
         except Timeout:
             say("Waiting for another gpumend to finish its changes.")
@@ -41,6 +42,7 @@ class Journal:
                 "changed; XDG_STATE_HOME moves it"
             ) from error
         try:
+            owners.adopt(lock.lock_file)
             yield
         finally:
             lock.release()
@@ -49,7 +51,12 @@ class Journal:
         return f"{self.root}/{number}"
 
     def _numbers(self) -> list[int]:
-        names = os.listdir(self.root) if os.path.isdir(self.root) else []
+        try:
+            names = os.listdir(self.root)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except OSError as error:
+            raise ChangeError(_unreadable(self.root, error)) from error
         return sorted(int(name) for name in names if name.isascii() and name.isdigit())
 
     def next_id(self) -> int:
@@ -57,11 +64,11 @@ class Journal:
 
     def records(self) -> list[Record]:
         """Oldest first. A folder with no record was left before anything changed."""
-        paths = (f"{self.folder(number)}/record.json" for number in self._numbers())
-        return [_read(path) for path in paths if os.path.exists(path)]
+        found = (_read(self.folder(number)) for number in self._numbers())
+        return [record for record in found if record]
 
     def save(self, record: Record) -> None:
-        os.makedirs(self.folder(record.id), exist_ok=True)
+        files.make_folders(self.folder(record.id))
         document = {"format": FORMAT, "schema": VERSION, **codec.encode(record)}
         files.write(
             f"{self.folder(record.id)}/record.json", json.dumps(document, indent=1).encode()
@@ -70,17 +77,23 @@ class Journal:
     def store(self, record: Record, prefix: str | None) -> str:
         """A place for the next change's backups. Packages are moved there, not copied."""
         number = len(record.changes)
-        if prefix and os.stat(files.nearest(prefix)).st_dev != os.stat(self.root).st_dev:
+        if prefix and not self._can_hold(prefix):
             user = os.getuid() if hasattr(os, "getuid") else 0
             return (
                 f"{prefix}/{BACKUPS}/{user}-{record.created.replace(':', '')}-{record.id}-{number}"
             )
         return f"{self.folder(record.id)}/{number}"
 
+    def _can_hold(self, prefix: str) -> bool:
+        """Backups keep their owner, so root's do not go into a user's home."""
+        is_one_disk = os.stat(files.nearest(prefix)).st_dev == os.stat(self.root).st_dev
+        return is_one_disk and owners.host_of(prefix) == owners.host_of(self.root)
+
     def discard(self, record: Record) -> None:
         """Forget it, with its backups."""
         for change in record.changes:
             clear(change.store)
+        identity.remove_marker(record)
         files.remove(f"{self.folder(record.id)}/record.json")
         shutil.rmtree(self.folder(record.id), ignore_errors=True)
 
@@ -95,13 +108,45 @@ def clear(store: str) -> None:
                 os.rmdir(parent)
 
 
-def _read(path: str) -> Record:
+def _unreadable(path: str, error: OSError) -> str:
+    text = f"the journal cannot be read: {path}: {error.strerror}"
+    if isinstance(error, PermissionError):
+        return f"{text}. If a run under sudo has left it to root, `sudo chown -R` gives it back"
+    return text
+
+
+def _read(folder: str) -> Record | None:
+    path = f"{folder}/record.json"
     try:
         with open(path, "rb") as file:
             document = json.load(file)
         record = codec.decode(Record, document)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise ChangeError(_unreadable(path, error)) from error
     except (ValueError, RecursionError) as error:
         raise ChangeError(f"{path} is damaged ({error}); move its folder away to go on") from error
-    if document.get("schema") != VERSION:
+    if document.get("schema") == 1:
+        record = _from_format_1(record)
+    elif document.get("schema") != VERSION:
         raise ChangeError(f"{path} was written by a later gpumend; use that one")
-    return record
+    return _located(record, folder)
+
+
+def _from_format_1(record: Record) -> Record:
+    changes = tuple(
+        replace(change, by_line=change.kind == "files" and change.text.startswith("Edit "))
+        for change in record.changes
+    )
+    return replace(record, changes=changes, place=identity.place_of(record.python))
+
+
+def _located(record: Record, folder: str) -> Record:
+    """A journal may have been moved or copied. Its backups are those that are in it now."""
+    changes = []
+    for change in record.changes:
+        parent, name = os.path.split(change.store)
+        is_in_journal = change.store and os.path.basename(parent) != BACKUPS
+        changes.append(replace(change, store=f"{folder}/{name}") if is_in_journal else change)
+    return replace(record, id=int(os.path.basename(folder)), changes=tuple(changes))

@@ -14,16 +14,16 @@ from gpumend.model.errors import ChangeError
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
-def _program(name: str) -> str:
+def program(name: str) -> str:
     if path := shutil.which(name, path=_PATH):
         return path
     raise ChangeError(f"{name} is not installed")
 
 
 def run(command: Command, stdin: str | None = None) -> None:
-    sudo = [] if os.geteuid() == 0 else [_program("sudo"), "--"]
+    sudo = [] if os.geteuid() == 0 else [program("sudo"), "--"]
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("LD_", "PYTHON"))}
-    words = [*sudo, _program(command[0]), *command[1:]]
+    words = [*sudo, program(command[0]), *command[1:]]
     line = None if stdin is None else f"{stdin}\n".encode()
     if status := subprocess.run(
         words, input=line, stdout=2, env={**kept, "PATH": _PATH}
@@ -31,12 +31,12 @@ def run(command: Command, stdin: str | None = None) -> None:
         raise ChangeError(f"{command[0]} ended with status {status}")
 
 
-def replacing(path: str, source: str) -> tuple[Command, ...]:
-    """The commands that put a copy of `source` at `path` in one move, with the mode that it has."""
+def replacing(path: str, source: str, mode: int) -> tuple[Command, ...]:
+    """The commands that put a copy of `source` at `path` in one move."""
     temporary = files.unfinished(path)
     owner: Command = ()
     if os.path.exists(path):
         status = os.stat(path)
         owner = ("-o", str(status.st_uid), "-g", str(status.st_gid))
-    mode = f"{os.stat(source).st_mode & 0o7777:o}"
-    return ("install", "-D", "-m", mode, *owner, source, temporary), ("mv", "-f", temporary, path)
+    install = ("install", "-D", "-m", f"{mode & 0o7777:o}", *owner, source, temporary)
+    return install, ("mv", "-f", temporary, path)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from gpumend.actions import files
+from gpumend.actions import files, owners
 from gpumend.model.errors import ChangeError
 
 
@@ -65,7 +65,7 @@ def prepare(sources: Mapping[str, str | None], within: Iterable[str] = ()) -> Sw
 
 def apply(swap: Swap, sources: Mapping[str, str | None], store: str) -> None:
     for folder in swap.made:
-        os.mkdir(folder)
+        files.make_folders(folder)
     for number, entry in enumerate(swap.entries):
         source, backup = sources[entry.path], f"{store}/{number}"
         if source is None:
@@ -92,17 +92,42 @@ def obstacles(swap: Swap, store: str) -> list[str]:
         if now != entry.after and (now or entry.before):
             was = f"; the original is kept as {kept}" if entry.before else ""
             found.append(f"{entry.path} has been {'changed' if now else 'removed'} since{was}")
-        elif entry.before and not os.path.lexists(kept):
-            found.append(f"the backup of {entry.path} is gone")
         else:
-            found += files.in_use([entry.path])
+            found += unusable_backup(entry.path, kept, entry.before) or files.in_use([entry.path])
     return found
+
+
+def unusable_backup(path: str, backup: str, before: str | None) -> list[str]:
+    kept = files.fingerprint(backup)
+    if before is None or files.content_of(kept) == files.content_of(before):
+        return []
+    return [f"the backup of {path} {'has been changed' if kept else 'is gone'}"]
+
+
+def is_in_place(swap: Swap) -> bool:
+    """Whether any file is as the exchange left it."""
+    entries = [entry for entry in swap.entries if not _is_cache(entry.path)]
+    placed = [entry for entry in entries if entry.after] or entries
+    return any(files.fingerprint(entry.path) == entry.after for entry in placed)
+
+
+def unrestored(swap: Swap) -> list[str]:
+    return [
+        f"{entry.path} did not come back as it was"
+        for entry in swap.entries
+        if not _is_cache(entry.path) and not _is_back(entry)
+    ]
+
+
+def _is_back(entry: Entry) -> bool:
+    return files.content_of(files.fingerprint(entry.path)) == files.content_of(entry.before)
 
 
 def restore(swap: Swap, store: str) -> None:
     for folder, mode in swap.emptied:
         if not os.path.isdir(folder):
             os.mkdir(folder, mode)
+            owners.adopt(folder)
         if os.stat(folder).st_mode & 0o7777 != mode:
             os.chmod(folder, mode)
     for number, entry in reversed(list(enumerate(swap.entries))):
@@ -112,6 +137,7 @@ def restore(swap: Swap, store: str) -> None:
         elif files.fingerprint(entry.path) != entry.before:
             with suppress(FileNotFoundError):  # only a cache gets this far with no backup
                 files.move(f"{store}/{number}", entry.path)
+                _restore_mode(entry.path, entry.before)
     # Running the new modules has left compiled copies of them, which would keep their folders.
     old = {entry.path for entry in swap.entries if entry.before}
     stale = [path for path in caches(e.path for e in swap.entries if e.after) if path not in old]
@@ -119,6 +145,12 @@ def restore(swap: Swap, store: str) -> None:
         files.remove(path)
     emptied = {os.path.dirname(path) for path in stale if "__pycache__" in path}
     _remove_empty([*swap.made, *emptied])
+
+
+def _restore_mode(path: str, before: str) -> None:
+    mode = files.mode_of(before)
+    if mode is not None and files.fingerprint(path) != before and not os.path.islink(path):
+        os.chmod(path, mode)
 
 
 def caches(paths: Iterable[str]) -> list[str]:

@@ -7,11 +7,13 @@ import signal
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from gpumend.actions import files, root, swap
+from gpumend.actions import effects, files, identity, owners, root, swap
 from gpumend.actions.journal import Journal
-from gpumend.actions.undo import take_back
+from gpumend.actions.undo import Undo
+from gpumend.actions.undo_files import EDITED
 from gpumend.clock import timestamp
 from gpumend.model.actions import Run
 from gpumend.model.dialog import Dialog
@@ -40,7 +42,15 @@ class Transaction:
 
     def __init__(self, journal: Journal, dialog: Dialog, command: str, python: str | None) -> None:
         self._journal, self._dialog = journal, dialog
-        self.record = Record(journal.next_id(), command, timestamp(), python, boot=hook.boot())
+        self.record = Record(
+            journal.next_id(),
+            command,
+            timestamp(),
+            python,
+            boot=hook.boot(),
+            machine=identity.this_machine(),
+            place=identity.place_of(python),
+        )
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
@@ -60,17 +70,21 @@ class Transaction:
             raise
 
     def _roll_back(self, mark: int) -> None:
-        kept, failed = self.record.changes[:mark], self.record.changes[mark:]
-        if not failed:
+        if len(self.record.changes) == mark:
             return
-        if left := take_back(failed, self._dialog, lambda _: None):
-            raise ChangeError(f"not all of it could be taken back ({left[0]}); try gpumend undo")
-        # What could not be undone stays on record.
-        kept += tuple(replace(change, undone=True) for change in failed if change.lasting)
-        self.record = replace(self.record, changes=kept)
-        if not kept:
+        undo = Undo(self._journal, self.record, self._dialog)
+        left = undo.take_back(mark)
+        self.record = undo.record
+        if reasons := [r for one in left if not one.change.lasting for r in one.reasons]:
+            raise ChangeError(f"not all of it could be taken back ({reasons[0]}); try gpumend undo")
+        # What cannot be undone stays on record.
+        kept, failed = self.record.changes[:mark], self.record.changes[mark:]
+        self.record = replace(self.record, changes=kept + tuple(c for c in failed if c.lasting))
+        if not self.record.changes:
             self._journal.discard(self.record)
             return
+        if not self.record.open_changes:
+            identity.remove_marker(self.record)
         with suppress(OSError):  # on a full disk the old record stands, and is still right
             self._settle()
 
@@ -93,6 +107,29 @@ class Transaction:
         yield
         self._save(changes=(*earlier, replace(self.record.changes[-1], finished=True)))
 
+    def _mark_environment(self) -> None:
+        """Where no marker can be written, an undo goes by the state of the files."""
+        place = self.record.place
+        if not (place and identity.is_environment(place) and os.access(place, os.W_OK)):
+            return
+        marker = self.record.marker or identity.new_marker(place)
+        self._save(marker=marker)
+        identity.write_marker(marker, self._journal.root)
+
+    def _exchange(
+        self, change: Change, stage: Callable[[str], Sources], within: Iterable[str], *, marks: bool
+    ) -> None:
+        store = change.store
+        with self._change(change):
+            files.make_folders(f"{store}/new")
+            sources = stage(f"{store}/new")
+            exchange = swap.prepare(sources, within)
+            if marks:
+                self._mark_environment()
+            files.write(f"{store}/files.json", exchange.dump())
+            swap.apply(exchange, sources, store)
+            files.remove_tree(f"{store}/new")
+
     def exchange(
         self,
         text: str,
@@ -103,35 +140,67 @@ class Transaction:
         separable: bool = False,
     ) -> None:
         """`stage` puts new files in the folder that it is given, and says where each belongs."""
-        store = self._journal.store(self.record, prefix)
-        with self._change(
-            Change("files", text, store=store, path=prefix or "", separable=separable)
-        ):
-            os.makedirs(f"{store}/new")
-            sources = stage(f"{store}/new")
-            exchange = swap.prepare(sources, within)
-            files.write(f"{store}/files.json", exchange.dump())
-            swap.apply(exchange, sources, store)
-            files.remove_tree(f"{store}/new")
 
-    def write(self, text: str, contents: Mapping[str, bytes]) -> None:
-        def stage(folder: str) -> Sources:
-            sources = {path: f"{folder}/{number}" for number, path in enumerate(contents)}
-            for path, source in sources.items():
-                files.write(source, contents[path], like=path if os.path.exists(path) else None)
+        def stage_for_owner(folder: str) -> Sources:
+            sources = stage(folder)
+            if sources:
+                files.give_tree(folder, owners.host_of(prefix or next(iter(sources))))
             return sources
 
-        self.exchange(text, stage)
+        store = self._journal.store(self.record, prefix)
+        change = Change("files", text, store=store, path=prefix or "", separable=separable)
+        self._exchange(change, stage_for_owner, within, marks=True)
 
-    def create(self, path: str, make: Callable[[], None]) -> None:
-        """`make` creates an environment at `path`, which is absent or an empty folder."""
+    def write(self, text: str, contents: Mapping[str, bytes]) -> None:
+        """For gpumend's own files in an environment."""
+        place = self.record.place
+        is_roots = place and owners.host_of(place) != owners.host_of(self._journal.root)
+        store = self._journal.store(self.record, place if is_roots else None)
+        change = Change("files", text, store=store)
+        self._exchange(change, partial(_stage, contents), (), marks=True)
+
+    def edit(self, path: str, content: bytes) -> None:
+        """Changes some lines of a file of the user's."""
         store = self._journal.store(self.record, None)
-        text, top = f"Create the environment {path}", files.nearest(path)
-        with self._change(Change("environment", text, store=store, path=path, before=top)):
-            make()
-            os.makedirs(store)
-            entries = [swap.Entry(name, None, files.fingerprint(name)) for name in files.walk(path)]
-            files.write(f"{store}/files.json", swap.Swap(entries, [], []).dump())
+
+        def stage(folder: str) -> Sources:
+            files.write(f"{store}/{EDITED}", content, like=path)
+            return _stage({path: content}, folder)
+
+        change = Change("files", f"Edit {path}", store=store, by_line=True)
+        self._exchange(change, stage, (), marks=identity.is_below(path, self.record.place))
+
+    def _list_made(self, staged: str, path: str, store: str) -> None:
+        """Records the files of `staged` under the names that they will have in `path`."""
+        files.give_tree(staged, owners.host_of(os.path.dirname(staged)))
+        files.make_folders(store)
+        entries = [
+            swap.Entry(path + name[len(staged) :], None, files.fingerprint(name))
+            for name in files.walk(staged)
+        ]
+        files.write(f"{store}/files.json", swap.Swap(entries, [], []).dump())
+
+    def create(self, make: Callable[[str], None]) -> None:
+        """Creates the record's environment, whose folder is absent or empty.
+
+        `make` fills a folder inside it. Nothing leaves that folder before it is listed, so wherever
+        this is cut off, gpumend's files can be told from those that the user puts there later.
+        """
+        assert self.record.place
+        path, store = self.record.place, self._journal.store(self.record, None)
+        marker = identity.new_marker(path)
+        staged, text = identity.workshop(marker), f"Create the environment {path}"
+        self.record = replace(self.record, marker=marker)
+        change = Change("environment", text, store=store, path=path, before=files.nearest(path))
+        with self._change(change):
+            files.make_folders(staged)
+            make(staged)
+            self._list_made(staged, path, store)
+            identity.write_marker(marker, self._journal.root)
+            # Last comes the file that makes it an environment.
+            for name in sorted(os.listdir(staged), key="pyvenv.cfg".__eq__):
+                files.rename(f"{staged}/{name}", f"{path}/{name}")
+            os.rmdir(staged)
 
     def place(self, text: str, path: str, make: Callable[[str], None]) -> None:
         """`make` fills the folder that it is given, which then becomes `path` in one step."""
@@ -140,14 +209,9 @@ class Transaction:
             Change("folder", text, store=store, path=path, before=files.nearest(path))
         ):
             files.remove_tree(staged)
-            os.makedirs(staged)
+            files.make_folders(staged)
             make(staged)
-            os.makedirs(store)
-            entries = [
-                swap.Entry(path + name[len(staged) :], None, files.fingerprint(name))
-                for name in files.walk(staged)
-            ]
-            files.write(f"{store}/files.json", swap.Swap(entries, [], []).dump())
+            self._list_made(staged, path, store)
             files.rename(staged, path)
 
     def remove_variable(self, name: str) -> None:
@@ -168,25 +232,48 @@ class Transaction:
             lasting=action.lasting,
             rebuilds=action.rebuilds,
         )
+        before = effects.inventory() if change.is_irreversible else None
         with self._change(change):
             self._dialog.step(replace(step, text=""))
             try:
                 root.run(step.command, step.stdin)
             except ChangeError:  # its inverse could take away what was there before
-                self._save(changes=(*self.record.changes[:-1], replace(change, undo=())))
+                self._revise(undo=())
                 raise
+            finally:
+                if before is not None:
+                    after = effects.inventory()
+                    added, removed = sorted(after - before), sorted(before - after)
+                    self._revise(added=tuple(added), removed=tuple(removed))
+
+    def _revise(self, **fields: Any) -> None:
+        """Adds to the record of the change that is being made."""
+        *earlier, change = self.record.changes
+        self._save(changes=(*earlier, replace(change, **fields)))
 
     def write_as_root(self, text: str, path: str, content: bytes) -> None:
         store = self._journal.store(self.record, None)
         change = Change("system-file", text, store=store, path=path, before=files.fingerprint(path))
+        mode = os.stat(path).st_mode if change.before else 0o644
         with self._change(change):
-            os.makedirs(store)
+            files.make_folders(store)
             if change.before:
                 files.copy(path, f"{store}/old")
+                owners.adopt(f"{store}/old")
             files.write(f"{store}/new", content)
-            os.chmod(f"{store}/new", os.stat(path).st_mode if change.before else 0o644)
-            change = replace(change, after=files.fingerprint(f"{store}/new"))
-            self._save(changes=(*self.record.changes[:-1], change))
-            for command in root.replacing(path, f"{store}/new"):
+            os.chmod(f"{store}/new", mode)
+            self._revise(after=files.fingerprint(f"{store}/new"))
+            for command in root.replacing(path, f"{store}/new", mode):
                 self._dialog.step(Step("", command, root=True))
                 root.run(command)
+
+
+def _stage(contents: Mapping[str, bytes], folder: str) -> Sources:
+    sources = {path: f"{folder}/{number}" for number, path in enumerate(contents)}
+    for path, source in sources.items():
+        if os.path.exists(path):
+            files.write(source, contents[path], like=path)
+        else:
+            files.write(source, contents[path])
+            owners.give(source, owners.host_of(path))
+    return sources

@@ -1,159 +1,109 @@
-"""Takes changes back. It needs no network, and can be run again wherever it was cut off."""
+"""Takes changes back. It needs no network, and can be run again wherever it was cut off.
+
+Each kind of change is first compared with what gpumend left, then taken back, and then checked.
+A change counts as undone only if that check passes.
+"""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
-from gpumend.actions import files, journal, root, swap
-from gpumend.model.actions import Command
+from gpumend.actions import identity, journal, undo_files, undo_system
+from gpumend.actions.dependents import unmet_after_undo
+from gpumend.actions.journal import Journal
+from gpumend.actions.undo_files import Undoing
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError
-from gpumend.model.findings import Step
-from gpumend.model.journal import Change
+from gpumend.model.journal import Change, Record
 
-
-def take_back(
-    changes: Sequence[Change],
-    dialog: Dialog,
-    progress: Callable[[tuple[Change, ...]], None],
-) -> list[str]:
-    """Newest first. Returns why any was left; one that is left is left whole."""
-    left: list[str] = []
-    state = list(changes)
-    # What is built from files is built again once they are back.
-    for number in sorted(range(len(state)), key=lambda n: (state[n].rebuilds, -n)):
-        change = state[number]
-        if change.undone or (change.kind == "environment" and left):
-            continue
-        try:
-            obstacles = _BY_KIND[change.kind](change, dialog)
-        except ChangeError as error:
-            obstacles = [str(error)]
-        except OSError as error:
-            obstacles = [f"{error.filename or change.text}: {error.strerror}"]
-        if len(obstacles) > 3:
-            obstacles[3:] = [f"and so have {len(obstacles) - 3:,} more files of that change"]
-        left += obstacles
-        if not obstacles:
-            journal.clear(change.store)
-            state[number] = replace(change, undone=not (change.rebuilds and left))
-            progress(tuple(state))
-    return left
-
-
-def _list(change: Change) -> swap.Swap | None:
-    """None where the change never got as far as touching a file, or is already undone."""
-    path = f"{change.store}/files.json"
-    try:
-        with open(path, "rb") as file:
-            return swap.Swap.load(file.read())
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except (ValueError, LookupError, TypeError) as error:
-        raise ChangeError(f"{path} is damaged") from error
-
-
-def _files(change: Change, dialog: Dialog) -> list[str]:
-    is_cleared = not os.path.exists(change.store) and not change.store.startswith(f"{change.path}/")
-    if change.path and not is_cleared and not os.path.isdir(f"{change.path}/lib"):
-        return [f"{change.path} is not there; it may be on a drive that is not mounted"]
-    if (exchange := _list(change)) is None:
-        return []
-    if change.separable:
-        entries = list(exchange.entries)
-        for number, entry in enumerate(entries):
-            if (now := files.fingerprint(entry.path)) not in (entry.before, entry.after):
-                dialog.say(
-                    f"{entry.path} has been replaced or removed since, and stays so.", "kept"
-                )
-                entries[number] = entry._replace(before=now, after=now)
-        exchange = exchange._replace(entries=entries)
-    if not (obstacles := swap.obstacles(exchange, change.store)):
-        swap.restore(exchange, change.store)
-    return obstacles
-
-
-def _environment(change: Change, dialog: Dialog) -> list[str]:
-    """`before` is the deepest folder that was there."""
-    made = _list(change)
-    if made is None and change.finished:
-        return []
-    if made:
-        ours = {entry.path: entry.after for entry in made.entries}
-        present = (p for p in files.walk(change.path) if not p.endswith((".pyc", "/.lock")))
-        if others := [path for path in present if ours.get(path) != files.fingerprint(path)]:
-            return [f"{change.path} is kept, since {others[0]} is not as gpumend left it"]
-    elif os.path.isdir(change.path) and not set(os.listdir(change.path)) <= _BARE_ENVIRONMENT:
-        return [f"{change.path} is kept, since it holds more than an environment"]
-    for name in os.listdir(change.path) if os.path.isdir(change.path) else ():
-        path = f"{change.path}/{name}"
-        (files.remove_tree if files.fingerprint(path) == files.FOLDER else files.remove)(path)
-    folder = change.path
-    while folder != change.before and folder.startswith(change.before or change.path):
-        with suppress(OSError):
-            os.rmdir(folder)
-        folder = os.path.dirname(folder)
-    return []
-
-
-_BARE_ENVIRONMENT = {"bin", "include", "lib", "lib64", "share", "pyvenv.cfg", "CACHEDIR.TAG"}
-_BARE_ENVIRONMENT |= {".gitignore", ".lock", "Include", "Lib", "Scripts"}
-
-
-def _as_root(commands: Sequence[Command], dialog: Dialog, stdin: str | None = None) -> None:
-    for command in commands:
-        dialog.step(Step("", command, True, stdin))
-        root.run(command, stdin)
-
-
-def _command(change: Change, dialog: Dialog) -> list[str]:
-    for command in (change.command,) if change.rebuilds else change.undo:
-        try:
-            _as_root([command], dialog, change.undo_stdin)
-        except ChangeError:
-            if change.finished:  # else there may have been nothing to take back
-                raise
-    return []
-
-
-def _system_file(change: Change, dialog: Dialog) -> list[str]:
-    now, temporary = files.fingerprint(change.path), files.unfinished(change.path)
-    if os.path.lexists(temporary):
-        _as_root([("rm", "-f", temporary)], dialog)
-    if now == change.before or change.after is None:
-        return []
-    if now != change.after:
-        kept = f"; the original is kept as {change.store}/old" if change.before else ""
-        return [f"{change.path} has been changed since{kept}"]
-    if change.before:
-        _as_root(root.replacing(change.path, f"{change.store}/old"), dialog)
-    else:
-        _as_root([("rm", "-f", change.path)], dialog)
-    return []
-
-
-def _folder(change: Change, dialog: Dialog) -> list[str]:
-    files.remove_tree(files.unfinished(change.path))
-    return files.in_use(files.walk(change.path)) or _environment(change, dialog)
-
-
-def _variable(change: Change, dialog: Dialog) -> list[str]:
-    from gpumend import win32
-
-    if win32.stored_variable(change.path) not in (change.before, change.after):
-        return [f"{change.path} has been set anew since"]
-    win32.store_variable(change.path, change.before)
-    return []
-
-
-_BY_KIND = {
-    "folder": _folder,
-    "variable": _variable,
-    "files": _files,
-    "environment": _environment,
-    "command": _command,
-    "system-file": _system_file,
+_MOST_REASONS = 3
+_BY_KIND: dict[str, Callable[[Undoing], list[str]]] = {
+    "files": undo_files.exchange,
+    "environment": undo_files.environment,
+    "folder": undo_files.folder,
+    "variable": undo_system.variable,
+    "command": undo_system.command,
+    "system-file": undo_system.system_file,
 }
+
+
+class Left(NamedTuple):
+    """A change that is still there."""
+
+    change: Change
+    reasons: list[str]
+
+
+def needed_since(record: Record) -> Iterator[str]:
+    """What packages that were installed after the record's would lose by undoing it."""
+    for change in record.open_changes:
+        if change.kind == "files" and change.path and change.finished and not change.undoing:
+            with suppress(ChangeError, OSError):  # the undo itself says what is wrong with it
+                if exchange := undo_files.listed(change):
+                    yield from unmet_after_undo(exchange)
+
+
+class Undo:
+    """Of one record, which is saved after each step. The caller holds the journal's lock."""
+
+    def __init__(self, kept_in: Journal, record: Record, dialog: Dialog) -> None:
+        self._journal, self._dialog = kept_in, dialog
+        self.record = record
+        self.is_saved = True
+
+    def save(self, record: Record) -> None:
+        """A full disk must not keep an undo from freeing it."""
+        self.record, self.is_saved = record, False
+        with suppress(OSError):
+            self._journal.save(record)
+            self.is_saved = True
+
+    def _update(self, number: int, change: Change) -> None:
+        changes = list(self.record.changes)
+        changes[number] = change
+        self.save(replace(self.record, changes=tuple(changes)))
+
+    def take_back(self, first: int = 0) -> list[Left]:
+        """The changes from that one on, newest first. One that is left is left whole."""
+        changes, left = self.record.changes, list[Left]()
+        # What is built from files is built again once they are back.
+        for number in sorted(range(first, len(changes)), key=lambda n: (changes[n].rebuilds, -n)):
+            change = changes[number]
+            if change.undone:
+                journal.clear(change.store)
+            elif change.kind == "environment" and left:
+                left.append(Left(change, [f"{change.path} is kept until all in it is taken back"]))
+            elif reasons := self._attempt(number):
+                left.append(Left(change, reasons))
+            elif change.rebuilds and any(other.change.kind == "system-file" for other in left):
+                left.append(Left(change, []))  # it has to run again once that file is back
+            else:
+                self._update(number, replace(change, undone=True))
+                journal.clear(change.store)
+        return left
+
+    def _attempt(self, number: int) -> list[str]:
+        change = self.record.changes[number]
+
+        def begin() -> None:
+            self._update(number, replace(change, undoing=True))
+
+        try:
+            reasons = _BY_KIND[change.kind](Undoing(self.record, change, self._dialog, begin))
+        except ChangeError as error:
+            reasons = [str(error)]
+        except OSError as error:
+            reasons = [f"{error.filename or change.text}: {error.strerror}"]
+        if (more := len(reasons) - _MOST_REASONS) > 0:
+            reasons[_MOST_REASONS:] = [f"and so it is with {more:,} more files of that change"]
+        return reasons
+
+    def close(self) -> None:
+        """For a record with nothing left to take back."""
+        identity.remove_marker(self.record)
+        self.save(replace(self.record, state="undone"))
+        if not self.is_saved:
+            self._journal.discard(self.record)

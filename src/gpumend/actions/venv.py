@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 from collections.abc import Sequence
 
+from gpumend.actions import files, owners
 from gpumend.actions.installer import uv_variables
 from gpumend.model.errors import ChangeError
 from gpumend.model.versions import release
 from gpumend.probes import installers
+from gpumend.probes.python.interpreter import python_in
 from gpumend.probes.reader import Reader
 from gpumend.probes.variables import programs
 
@@ -40,18 +43,46 @@ def find_python(versions: Sequence[str]) -> tuple[str, str] | None:
     return None
 
 
-def create(folder: str, version: str, python: str | None) -> None:
-    """With no `python`, uv finds or fetches one of that version."""
+def create(version: str, python: str | None, staged: str) -> None:
+    """Makes in `staged` an environment that works once it is moved up into the parent folder.
+
+    With no `python`, uv finds or fetches one of that version.
+    """
+    folder = os.path.dirname(staged)
     uv = installers.find_uv(os.environ)
     if python and release(version) >= (3, 4):
         has_pip = subprocess.run([python, "-Ic", "import ensurepip"], capture_output=True)
-        command = [python, "-Im", "venv", *["--without-pip"] * bool(has_pip.returncode), folder]
+        command = [
+            python,
+            "-Im",
+            "venv",
+        ]
+        if has_pip.returncode:
+            command.append("--without-pip")
     elif uv and release(version) >= (3, 8):
-        command = [uv, "venv", "--no-project", "--python", version, folder]
+        command = [uv, "venv", "--no-project", "--python", version]
     else:
         raise ChangeError(
             f"no environment of Python {version} can be made here; make one with conda or "
             "virtualenv, and name it with --python"
         )
-    if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=2, env=uv_variables()).returncode:
+    if release(version) >= (3, 6):
+        command.append(f"--prompt={os.path.basename(folder)}")
+    variables = {**uv_variables(), **owners.guest_variables()}
+    done = subprocess.run([*command, staged], stdin=subprocess.DEVNULL, stdout=2, env=variables)
+    if done.returncode:
         raise ChangeError(f"no environment of Python {version} could be made; the reason is above")
+    _point_at_parent(staged)
+
+
+def _point_at_parent(staged: str) -> None:
+    """Its scripts and settings hold its own path. The last part of that path needs no quoting."""
+    last_part = re.compile(rb"[/\\]+" + re.escape(os.path.basename(staged).encode()))
+    scripts = os.path.dirname(python_in(staged))
+    for path in (f"{staged}/pyvenv.cfg", *files.walk(scripts)):
+        if os.path.islink(path):
+            continue
+        with open(path, "rb") as file:
+            content, count = last_part.subn(b"", file.read())
+        if count:
+            files.write(path, content, like=path)

@@ -62,10 +62,24 @@ def fix(
     metavar="DAYS",
     help="Delete the backups that are at least that old.",
 )
+@click.option("--forget", is_flag=True, help="Leave the run of that ID as it is, and drop it.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Go on though a newer package needs the change, or the machine had another name.",
+)
 @options.yes
 @options.as_json
-def undo(number: int | None, listing: bool, prune: int | None, yes: bool, as_json: bool) -> int:
-    """Take back the whole last fix or install, or the one of that ID. It needs no network.
+def undo(
+    number: int | None,
+    listing: bool,
+    prune: int | None,
+    forget: bool,
+    force: bool,
+    yes: bool,
+    as_json: bool,
+) -> int:
+    """Take back this machine's last fix or install, or the one of that ID. It needs no network.
 
     \b
     Examples:
@@ -81,10 +95,17 @@ def undo(number: int | None, listing: bool, prune: int | None, yes: bool, as_jso
         raise InputError("give only one of ID, --list and --prune")
     if as_json and not listing:
         raise InputError("--json goes with --list")
+    if (forget or force) and (number is None or forget == force):
+        raise InputError("give an ID, with only one of --forget and --force")
     if listing:
         show(flow.history(), render_history, False, as_json)
         return 0
-    done = flow.undo(number, Terminal(yes)) if prune is None else flow.prune(prune, Terminal(yes))
+    if prune is not None:
+        done = flow.prune(prune, Terminal(yes))
+    elif forget and number is not None:
+        done = flow.forget(number, Terminal(yes))
+    else:
+        done = flow.undo(number, Terminal(yes), force=force)
     return 0 if done else BROKEN
 
 

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from gpumend.actions import identity
 from gpumend.actions.journal import Journal
 from gpumend.actions.transaction import Transaction
 from gpumend.flows.proposal import Proposal
@@ -66,7 +67,9 @@ class Fix:
     def run(self) -> Report:
         journal, dialog = Journal(), self.dialog
         with journal.locked(dialog.say):
-            recover(journal, dialog, as_root=self.system)
+            interpreter = self.target.interpreter
+            place = identity.place_of(interpreter.path if interpreter else None)
+            recover(journal, dialog, place, as_root=self.system)
             now = self.target.examine()
             awaited = self._awaited(journal, now.report)
             python = now.facts.environment.python if now.facts.environment else None
@@ -89,7 +92,12 @@ class Fix:
         """Causes that an earlier `fix` has repaired, but for their restart or login."""
         present, awaited = {finding.id for finding in report.findings}, []
         for record in journal.records():
-            if record.state == "pending" and record.boot and record.boot == hook.boot():
+            is_this_boot = bool(record.boot) and record.boot == hook.boot()
+            if (
+                record.state == "pending"
+                and is_this_boot
+                and not identity.is_from_elsewhere(record)
+            ):
                 ids = [c for c in record.pending if c in present or c.startswith("driver.")]
                 awaited += ids
                 self._left += record.awaits if ids and report.verdict != "ready" else ()
@@ -98,7 +106,9 @@ class Fix:
     def _propose(self, repair: Repair, now: Examined) -> Proposal | None:
         self.dialog.finding(repair.finding)
         try:
-            proposal = Proposal(repair, now.facts, self.target.interpreter, self.installer)
+            proposal = Proposal(
+                repair, now.facts, self.target.interpreter, self.installer, is_asked=bool(self.ids)
+            )
             proposal.show(self.dialog)
         except ChangeError as error:
             self.dialog.say(f"Not repaired: {error}.", "failed")
@@ -141,7 +151,7 @@ class Fix:
             self.dialog.say(f"Rolled back: {error}.", "failed")
             return before
         self.dialog.say(f"Not repaired: {error}.", "failed")
-        for change in (change for change in left if change.lasting):
+        for change in (change for change in left if change.lasting and not change.undone):
             self.dialog.say(
                 f"What `{shlex.join(change.command)}` did is not taken back.", "careful"
             )
@@ -165,7 +175,10 @@ class Fix:
                 self.dialog.say(f"gpumend fix{flag} {repair.finding.id}", "optional")
         if report.verdict == "ready":
             self.dialog.say(offer_verify(self.target), "next")
-        if not all(change.undone for change in transaction.record.changes):
+        made = transaction.record.open_changes
+        if staying := [change.lasting for change in made if change.is_irreversible]:
+            self.dialog.say(f"`gpumend undo` cannot take all of this back: {staying[0]}.", "undo")
+        elif made:
             self.dialog.say("`gpumend undo` takes these changes back.", "undo")
         elif not transaction.record.changes:
             self.dialog.say("Nothing was changed.")

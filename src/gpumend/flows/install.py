@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 from gpumend import slashes
-from gpumend.actions import venv
+from gpumend.actions import identity, venv
 from gpumend.actions.installer import Unresolved
 from gpumend.actions.journal import Journal
 from gpumend.actions.packages import PackageChanger, Resolution, why_off_limits
@@ -42,19 +43,34 @@ class Install:
         self, query: planning.Query, dialog: Dialog, folder: str | None, installer: str | None
     ) -> None:
         self._dialog, self._installer = dialog, installer
+        self._folder = None if folder is None else slashes.abspath(os.path.expanduser(folder))
         self._new: str | None = None  # the folder of an environment that is yet to be made
-        if folder is not None:
-            folder = slashes.abspath(os.path.expanduser(folder))
-            if any(os.path.exists(f"{folder}/{mark}") for mark in ("pyvenv.cfg", "conda-meta")):
-                query = replace(query, python=folder)
-            elif os.path.lexists(folder) and (not os.path.isdir(folder) or os.listdir(folder)):
-                raise InputError(f"--venv: {folder} exists, and is not a virtual environment")
-            else:
-                self._new = folder
         self._query = query
         self._target = Target(query.python, query.timeout, query.waiting)
 
+    def _recover(self, journal: Journal) -> None:
+        if self._folder:
+            recover(journal, self._dialog, slashes.realpath(self._folder), remakes=True)
+        else:
+            recover(journal, self._dialog, identity.place_of(self._own_environment().path))
+
+    def _look_at(self, folder: str) -> None:
+        if identity.is_environment(folder):
+            self._query = replace(self._query, python=folder)
+            self._target = self._target._replace(python=folder)
+        elif os.path.lexists(folder) and (not os.path.isdir(folder) or os.listdir(folder)):
+            raise InputError(f"--venv: {folder} exists, and is not a virtual environment")
+        else:
+            self._new = folder
+
     def run(self, dry_run: bool) -> bool:
+        journal = Journal()
+        # Taking back a run that was cut off can change what is there to plan for.
+        if not dry_run and any(record.is_cut_off for record in journal.records()):
+            with journal.locked(self._dialog.say):
+                self._recover(journal)
+        if self._folder:
+            self._look_at(self._folder)
         if self._new is None:
             self._own_environment()
         request, plan, python = self._plan()
@@ -63,10 +79,7 @@ class Install:
             self._dialog.say("No installer can set this up; follow the steps above.", "left")
         if plan.by_hand or not plan.feasible:
             return False
-        journal = Journal()
         with nullcontext() if dry_run else journal.locked(self._dialog.say):
-            if not dry_run:
-                recover(journal, self._dialog)
             try:
                 report = self._install(request, plan, python, journal, dry_run)
             except _Declined:
@@ -125,9 +138,9 @@ class Install:
                 dialog.say(f"{folder}, with Python {request.python}", "create")
                 dialog.say(", ".join(plan.requirements), "install")
                 self._ask(dry_run)
-                transaction.create(
-                    folder, lambda: venv.create(folder, request.python or "", python)
-                )
+                if os.path.isdir(folder) and os.listdir(folder):
+                    raise ChangeError(f"{folder} is no longer empty")
+                transaction.create(partial(venv.create, request.python or "", python))
                 self._target = self._target._replace(python=folder)
             interpreter, before = self._own_environment(), self._target.examine()
             changer = PackageChanger(interpreter, self._installer)

@@ -8,15 +8,17 @@ import shutil
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from gpumend.flows.choices import why_deliberate
 from gpumend.flows.settings import settings_for
 from gpumend.flows.target import Target
 from gpumend.model.actions import Assign, Load, Mention, PointXla
 from gpumend.model.facts import Variable, Variables
 from gpumend.model.findings import Finding, Report, Step
 from gpumend.model.log import Explanation
+from gpumend.model.settings import SELECTORS
 from gpumend.probes.python.interpreter import python_in
+from gpumend.probes.python.settings import read_settings
 from gpumend.probes.reader import Reader
-from gpumend.probes.shell_files import is_imposed
 from gpumend.rules import repairs
 from gpumend.settings import manifest
 
@@ -77,6 +79,11 @@ def _with(step: Step, variables: dict[str, str]) -> dict[str, str]:
     return changed
 
 
+def _has_overruling_hook(target: Target) -> bool:
+    settings = read_settings(Reader(), target.interpreter, os.environ)
+    return any(setting.overrules_a_choice for setting in settings.entries)
+
+
 def prepare(target: Target) -> Launch:
     original = variables = own_variables()
     now = target.examine({**variables, **_WITHOUT_HOOK})
@@ -89,7 +96,8 @@ def prepare(target: Target) -> Launch:
             break
         tried.append(repair.finding)
         names = [step._action.name for step in repair.steps if isinstance(step._action, Assign)]
-        if any(is_imposed(name, now.facts.host) for name in names):
+        prefix = now.facts.environment.prefix if now.facts.environment else None
+        if any(why_deliberate(name, now.facts.host, prefix, is_asked=False) for name in names):
             continue
         changed = variables
         for step in repair.steps:
@@ -98,6 +106,8 @@ def prepare(target: Target) -> Launch:
         harm = repairs.harm(now.report, after.report, [repair.finding.framework])
         if repairs.has_helped(repair.finding, now.report, after.report) and not harm:
             variables, now = changed, after
+    if _has_overruling_hook(target) and any(name in variables for name in SELECTORS):
+        variables = {**variables, "GPUMEND_SETTLED": "1"}  # with which that hook keeps any value
     return Launch(variables, _difference(original, variables), now.report)
 
 

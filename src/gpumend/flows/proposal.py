@@ -9,6 +9,7 @@ from dataclasses import replace
 from gpumend.actions.packages import PackageChanger, Resolution, why_off_limits
 from gpumend.actions.transaction import Transaction
 from gpumend.flows import shell_edits
+from gpumend.flows.choices import why_deliberate
 from gpumend.flows.settings import files_with, settings_for
 from gpumend.knowledge.distributions import Distribution
 from gpumend.model.actions import Assign, Edit, Load, Mention, PointXla, Run
@@ -16,10 +17,9 @@ from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError
 from gpumend.model.facts import Facts
 from gpumend.model.findings import Step
-from gpumend.model.settings import MASKS, EnvironmentSetting
+from gpumend.model.settings import SELECTORS, EnvironmentSetting
 from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.reader import Reader
-from gpumend.probes.shell_files import is_imposed
 from gpumend.rules.repairs import Repair
 from gpumend.settings import hook
 
@@ -63,8 +63,16 @@ class Proposal:
     """Making one changes nothing. It raises ChangeError where the repair cannot be made."""
 
     def __init__(
-        self, repair: Repair, facts: Facts, interpreter: Interpreter | None, installer: str | None
+        self,
+        repair: Repair,
+        facts: Facts,
+        interpreter: Interpreter | None,
+        installer: str | None,
+        *,
+        is_asked: bool = False,
     ) -> None:
+        """`is_asked` says that the user has named this cause."""
+        self._is_asked = is_asked
         self.repair, self._facts, self._interpreter = repair, facts, interpreter
         self.awaits = repair.awaits
         self._settings: list[EnvironmentSetting] = []
@@ -86,21 +94,22 @@ class Proposal:
 
     def _variable(self, action: Assign | Load | PointXla) -> None:
         finding, interpreter = self.repair.finding, self._interpreter
-        settings = []
+        settings, prefix = [], interpreter.prefix if interpreter else None
+        name = action.name if isinstance(action, Assign) else ""
+        if why := why_deliberate(name, self._facts.host, prefix, is_asked=self._is_asked):
+            raise ChangeError(why)
+        is_chosen = name in SELECTORS and name in os.environ  # so no setting holds in this shell
         if interpreter and not self._refusal:
             owners = (f for f in self._facts.frameworks if f.name == finding.framework)
             build = next(filter(None, (self._build(f.distribution) for f in owners)), None)
             settings = list(settings_for(action, finding.framework, build, interpreter.site))
         edits = self._shell(action, has_setting=bool(settings))
-        is_edited = bool(edits.contents) or (
-            isinstance(action, Assign) and action.name in self._removed
-        )
-        if isinstance(action, Assign) and is_imposed(action.name, self._facts.host):
-            settings = []
+        is_edited = bool(edits.contents) or name in self._removed
+        if is_chosen and not is_edited:
+            remarks = " ".join(edits.remarks).rstrip(".")
+            raise ChangeError(remarks or f"{name} is yours to change; no setting overrules it")
         if not settings and not is_edited:
-            why = self._refusal or (
-                "a setting would come too late for that variable, or it is someone else's to change"
-            )
+            why = self._refusal or "a setting would come too late for that variable"
             how = " ".join(edits.remarks) or "`gpumend run -- COMMAND` does it for one command."
             raise ChangeError(f"{why}. {how}".rstrip("."))
         if is_edited:
@@ -109,7 +118,8 @@ class Proposal:
             settings = [
                 s if s.values else replace(s, boot=boot) for s in settings if s.values or boot
             ]
-            self.awaits = self.awaits if settings else (*self.awaits, NEW_SHELL)
+            if (is_chosen or not settings) and NEW_SHELL not in self.awaits:
+                self.awaits = (*self.awaits, NEW_SHELL)
         self._settings += settings
         self._files |= edits.contents
         self._remarks += edits.remarks
@@ -129,9 +139,8 @@ class Proposal:
                 action.variable, action.entry, prefix, only_tell=only_tell, pending=self._files
             )
         if isinstance(action, Assign) and action.name in os.environ:
-            is_stale = (
-                action.name.startswith(("HSA_", *MASKS)) and self.repair.finding.severity == "error"
-            )
+            is_fault = self.repair.finding.severity == "error" or self._is_asked
+            is_stale = action.name.startswith(("HSA_", *SELECTORS)) and is_fault
             only_tell = not is_stale or (action.value is not None and not has_setting)
             if os.name == "nt":
                 from gpumend.flows.user_variables import take_out
@@ -200,6 +209,6 @@ class Proposal:
         for path, content in self._files.items():
             if _read(path) != self._shown[path]:
                 raise ChangeError(f"{path} has changed since it was shown")
-            transaction.write(f"Edit {path}", {path: content})
+            transaction.edit(path, content)
         for name in self._removed:
             transaction.remove_variable(name)

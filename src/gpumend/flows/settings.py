@@ -10,7 +10,7 @@ from dataclasses import replace
 from gpumend.binaries.elf import read_linkage
 from gpumend.model.actions import Assign, Load, PointXla
 from gpumend.model.errors import ChangeError
-from gpumend.model.settings import MASKS, EnvironmentSetting, Manifest
+from gpumend.model.settings import MASKS, SELECTORS, EnvironmentSetting, Manifest
 from gpumend.probes.reader import Reader
 from gpumend.settings import hook, manifest
 
@@ -61,7 +61,7 @@ def settings_for(
         if action.paths and action.variable != "LD_PRELOAD":
             paths = tuple(manifest.portable(path, site) for path in _whole(action))
             yield replace(base, kind="preload", values=paths)
-    elif action.name not in AT_START:
+    elif action.name not in AT_START and not (action.name in SELECTORS and action.value is None):
         # A runtime reads these once for the process, whichever framework starts it.
         is_about_cards = action.name in MASKS or action.name.startswith("HSA_")
         yield replace(
@@ -70,7 +70,7 @@ def settings_for(
             name=action.name,
             values=() if action.value is None else (action.value,),
             framework=None,
-            replaces=os.environ.get(action.name),
+            replaces=None if action.name in SELECTORS else os.environ.get(action.name),
             cards=tuple(hook.cards()) if is_about_cards else (),
         )
 
@@ -88,4 +88,13 @@ def files_with(settings: Iterable[EnvironmentSetting], site: str) -> dict[str, b
     superseded = {(s.name, s.framework, s.cards) for s in new if s.name and s.kind != "prepend"}
     kept = [s for s in old if (s.name, s.framework, s.cards) not in superseded and s not in new]
     kept = [s for s in kept if hook.in_force({"build": s.build, "boot": s.boot}, site)]
-    return manifest.files(Manifest((*kept, *new)), site)
+    return manifest.files(Manifest((*_harmless(kept), *new)), site)
+
+
+def _harmless(settings: Iterable[EnvironmentSetting]) -> Iterator[EnvironmentSetting]:
+    """Without what the first release wrote to overrule a choice of devices."""
+    for setting in settings:
+        if not setting.overrules_a_choice:
+            yield setting
+        elif setting.kind == "set":
+            yield replace(setting, replaces=None)

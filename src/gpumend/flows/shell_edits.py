@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from gpumend.actions.files import why_protected
 from gpumend.probes.shell_files import Assignment, assignments, expand
 
 
@@ -39,17 +40,6 @@ def _without(found: Assignment, name: str, entry: str, variables: Mapping[str, s
     return None
 
 
-def why_untouchable(path: str) -> str | None:
-    status = os.stat(path)
-    if not status.st_mode & 0o200:
-        return "it is read-only"
-    if path.startswith("/etc/") or not (
-        os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)
-    ):
-        return "it is not yours"
-    return "it has other hard links" if status.st_nlink > 1 else None
-
-
 def take_out(
     name: str,
     entry: str | None,
@@ -72,7 +62,7 @@ def take_out(
         if not is_it:
             continue
         new = _disabled(found) if entry is None else _without(found, name, entry, variables)
-        why = "other programs may need it" if only_tell else why_untouchable(found.path)
+        why = "other programs may need it" if only_tell else why_protected(found.path)
         if not why and (not found.is_plain or new is None):
             why = "the line does more than that, or is not always run"
         if why or new is None:

@@ -2,118 +2,238 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 
+from gpumend.actions import identity
 from gpumend.actions.journal import Journal
-from gpumend.actions.undo import take_back
+from gpumend.actions.undo import Left, Undo, needed_since
+from gpumend.actions.undo_system import absent_here
 from gpumend.clock import timestamp
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError, InputError
 from gpumend.model.findings import Step
 from gpumend.model.journal import History, Listed, ListedChange, Record
+from gpumend.probes.python.locate import choose
+from gpumend.probes.reader import Reader
 
 
 def _describe(record: Record) -> str:
-    return (
-        f"{record.command} {record.id} of {record.created[:10]}"
-        + f", for {record.python}" * bool(record.python)
-    )
+    text = f"{record.command} {record.id} of {record.created[:10]}"
+    if record.python:
+        text += f", for {record.python}"
+    if record.machine and identity.is_from_elsewhere(record):
+        text += f", on {record.machine.name}"
+    return text
 
 
 def history() -> History:
     def listed(record: Record) -> Listed:
         changes = tuple(ListedChange(c.kind, c.text, c.undone) for c in record.changes)
         head = record.id, record.command, record.created, record.python
-        return Listed(*head, record.state, changes, record.awaits)
+        machine = record.machine.name if record.machine else None
+        return Listed(*head, record.state, changes, record.awaits, machine)
 
     return History(tuple(map(listed, Journal().records())))
 
 
-def take_back_record(journal: Journal, record: Record, dialog: Dialog) -> bool:
+def _refuse_if_unsafe(record: Record, *, force: bool) -> None:
+    """These are reasons to leave the whole record as it is."""
+    name, insist = _describe(record), f"`gpumend undo {record.id} --force`"
+    is_of_system = any(c.takes_root or c.kind == "variable" for c in record.open_changes)
+    if is_of_system and identity.is_from_elsewhere(record) and not force:
+        raise ChangeError(
+            f"{name} changed another machine's system, so undo it there. If this is that machine "
+            f"under a new name, run {insist}"
+        )
+    if not identity.is_from_here(record) and (absent := next(absent_here(record), None)):
+        raise ChangeError(
+            f"{name} may be another machine's: here, {absent}. Nothing was changed; undo it there, "
+            f"or drop it with `gpumend undo {record.id} --forget`"
+        )
+    if not force and (needs := list(needed_since(record))):
+        raise ChangeError(
+            f"{name} is not taken back: {'; '.join(needs[:5])}. Remove what was installed since, "
+            f"or run {insist}"
+        )
+
+
+def _agrees(record: Record, dialog: Dialog) -> bool:
     dialog.say(f"{_describe(record)}, which did this:", "undo")
-    for change in (change for change in reversed(record.changes) if not change.undone):
+    for change in reversed(record.open_changes):
         dialog.say(change.text)
         for command in change.undo:
             dialog.step(Step("", command, True, change.undo_stdin))
         if change.lasting:
-            dialog.say(
-                f"This cannot be {'wholly ' * bool(change.undo)}undone: {change.lasting}.",
-                "careful",
-            )
-    if not dialog.confirm("Take this back?"):
-        return False
+            undone = "wholly undone" if change.undo else "undone"
+            dialog.say(f"This cannot be {undone}: {change.lasting}.", "careful")
+    return dialog.confirm("Take this back?")
 
-    def progress(**changes: object) -> None:
-        """A full disk must not keep an undo from freeing it."""
-        nonlocal record
-        record = replace(record, **changes)  # type: ignore[arg-type]
-        try:
-            journal.save(record)
-        except OSError:
-            if record.state == "undone":
-                journal.discard(record)
 
-    progress(state="undoing")
-    left = take_back(record.changes, dialog, lambda changes: progress(changes=changes))
-    for reason in left:
+def _take_back(journal: Journal, record: Record, dialog: Dialog, first: int = 0) -> list[Left]:
+    undoing = Undo(journal, record, dialog)
+    undoing.save(replace(record, state="undoing"))
+    left = undoing.take_back(first)
+    for reason in dict.fromkeys(reason for one in left for reason in one.reasons):
         dialog.say(f"{reason}.", "kept")
-    if left:
-        progress(state="partly-undone")
+    if undoing.record.open_changes:
+        undoing.save(replace(undoing.record, state="partly-undone"))
+    else:
+        undoing.close()
+    return left
+
+
+def take_back_record(
+    journal: Journal, record: Record, dialog: Dialog, *, force: bool = False
+) -> bool:
+    _refuse_if_unsafe(record, force=force)
+    if force:
+        for need in needed_since(record):
+            dialog.say(f"{need}.", "careful")
+    if not _agrees(record, dialog):
+        return False
+    if _take_back(journal, record, dialog):
         dialog.say(
-            "Those are left as they are; `gpumend undo` tries again, and `gpumend undo ID` takes "
-            "back an earlier run.",
+            f"That is still there. `gpumend undo {record.id}` tries again, and `gpumend undo "
+            f"{record.id} --forget` accepts it as it is.",
             "left",
         )
         return False
-    progress(state="undone")
-    restart = " It takes effect at the next login or start." * any(
-        c.kind in ("command", "system-file") for c in record.changes
-    )
-    dialog.say(f"Taken back.{restart}", "done")
+    text = "Taken back."
+    for change in record.open_changes:
+        if change.lasting and change.undo:
+            text = f"Taken back, except that {change.lasting}."
+    if any(change.takes_root for change in record.changes):
+        text += " It takes effect at the next login or start."
+    dialog.say(text, "done")
     return True
 
 
-def recover(journal: Journal, dialog: Dialog, *, as_root: bool = False) -> None:
-    """A run that was killed is taken back before another builds on it."""
+def _is_about(record: Record, place: str | None) -> bool:
+    """Whether it is this very environment's, and not an earlier one's at the same path."""
+    if record.place != place:
+        return False
+    if record.marker is None:
+        return not identity.is_from_elsewhere(record)
+    return os.path.exists(record.marker) or os.path.exists(identity.workshop(record.marker))
+
+
+def recover(
+    journal: Journal,
+    dialog: Dialog,
+    place: str | None = None,
+    *,
+    as_root: bool = False,
+    remakes: bool = False,
+) -> None:
+    """Takes back a run that was killed in the environment at `place`, before another builds on it.
+
+    Other environments' runs are left alone. The environment itself stays, unless this command
+    `remakes` it.
+    """
     for record in reversed(journal.records()):
-        if record.state in ("running", "undoing"):
-            if not as_root and any(c.kind in ("command", "system-file") for c in record.changes):
-                raise ChangeError("an earlier fix --system was cut off; run gpumend undo first")
-            dialog.say("An earlier run was cut off, and has to be taken back first.", "careful")
-            if not take_back_record(journal, record, dialog):
-                raise ChangeError("nothing new was changed")
+        if not record.is_cut_off:
+            continue
+        first_this = f"{_describe(record)} was cut off; run `gpumend undo {record.id}` first"
+        is_about_this, is_foreign = _is_about(record, place), identity.is_from_elsewhere(record)
+        took_root = any(change.takes_root for change in record.open_changes) and not is_foreign
+        if not is_about_this and not (took_root and as_root):
+            if not is_foreign:
+                dialog.say(
+                    f"{_describe(record)} was cut off, and is left as it is; "
+                    f"`gpumend undo {record.id}` takes it back.",
+                    "note",
+                )
+            continue
+        if is_foreign or not is_about_this or (took_root and not as_root):
+            raise ChangeError(first_this)
+        dialog.say("An earlier run was cut off, and has to be taken back first.", "careful")
+        _refuse_if_unsafe(record, force=False)
+        spares = not remakes and any(c.kind == "environment" for c in record.changes[:1])
+        first = 1 if spares else 0
+        if not _agrees(replace(record, changes=record.changes[first:]), dialog):
+            raise ChangeError("nothing new was changed")
+        left = _take_back(journal, record, dialog, first)
+        if any(one.change.kind != "environment" and not one.change.lasting for one in left):
+            raise ChangeError("nothing new was changed")
 
 
-def undo(number: int | None, dialog: Dialog) -> bool:
+def _numbered(journal: Journal, number: int) -> Record:
+    for record in journal.records():
+        if record.id == number:
+            return record
+    raise InputError(f"there is no {number} in the journal; see gpumend undo --list")
+
+
+def _nothing_to_undo(journal: Journal, dialog: Dialog) -> bool:
+    """False where there is something, but not for this machine or in this journal."""
+    records = journal.records()
+    if others := [record for record in records if record.state != "undone"]:
+        dialog.say(
+            f"Nothing was changed from this machine. The last run is {_describe(others[-1])}; "
+            f"undo it there or, if it changed an environment that both share, run "
+            f"`gpumend undo {others[-1].id}`.",
+            "left",
+        )
+        return False
+    interpreter = choose(Reader(), None, os.environ)
+    place = identity.place_of(interpreter.path) if interpreter else None
+    if elsewhere := sorted(set(identity.markers_in(place).values()) if place else ()):
+        dialog.say(
+            f"{place} has changes of gpumend's that {journal.root} has no open record of. They "
+            f"were recorded in {elsewhere[0]}; XDG_STATE_HOME, or the user, decides which journal "
+            "is used.",
+            "left",
+        )
+        return False
+    dialog.say("There is nothing to undo.")
+    return True
+
+
+def undo(number: int | None, dialog: Dialog, *, force: bool = False) -> bool:
     journal = Journal()
     if number is None and not journal.records():  # and no folder is made for a lock
-        dialog.say("There is nothing to undo.")
-        return True
+        return _nothing_to_undo(journal, dialog)
     with journal.locked(dialog.say):
-        records = journal.records()
         if number is None:
-            records = [r for r in records if r.state != "undone"][-1:]
-        elif not (records := [record for record in records if record.id == number]):
-            raise InputError(f"there is no {number} in the journal; see gpumend undo --list")
-        if not records or records[0].state == "undone":
+            records = [r for r in journal.records() if r.state != "undone"]
+            own = [record for record in records if not identity.is_from_elsewhere(record)]
+            if not own:
+                return _nothing_to_undo(journal, dialog)
+            return take_back_record(journal, own[-1], dialog, force=force)
+        record = _numbered(journal, number)
+        if record.state == "undone":
             dialog.say("There is nothing to undo.")
             return True
-        return take_back_record(journal, records[0], dialog)
+        return take_back_record(journal, record, dialog, force=force)
+
+
+def _discard(journal: Journal, records: list[Record], dialog: Dialog) -> bool:
+    for record in records:
+        dialog.say(_describe(record), "forget")
+    if not dialog.confirm("Delete the backups, so that this can no longer be undone?"):
+        return False
+    for record in records:
+        journal.discard(record)
+    dialog.say(f"{len(records)} forgotten.")
+    return True
+
+
+def forget(number: int, dialog: Dialog) -> bool:
+    journal = Journal()
+    with journal.locked(dialog.say):
+        return _discard(journal, [_numbered(journal, number)], dialog)
 
 
 def prune(days: float, dialog: Dialog) -> bool:
-    journal = Journal()
-    limit = timestamp(days * 86400)
+    """Another machine's backups are that machine's to delete."""
+    journal, limit = Journal(), timestamp(days * 86400)
     with journal.locked(dialog.say):
-        finished = (r for r in journal.records() if r.state not in ("running", "undoing"))
-        old = [record for record in finished if record.created <= limit]
-        for record in old:
-            dialog.say(_describe(record), "forget")
-        if old and not dialog.confirm(
-            "Delete their backups, so that they can no longer be undone?"
-        ):
-            return False
-        for record in old:
-            journal.discard(record)
-    dialog.say(f"{len(old)} forgotten." if old else "Nothing is that old.")
+        old = [r for r in journal.records() if r.created <= limit and not r.is_cut_off]
+        others = [r for r in old if identity.is_from_elsewhere(r) and r.state != "undone"]
+        for record in others:
+            dialog.say(f"{_describe(record)}, which is another machine.", "kept")
+        if own := [record for record in old if record not in others]:
+            return _discard(journal, own, dialog)
+    dialog.say("Nothing else is that old." if others else "Nothing is that old.")
     return True

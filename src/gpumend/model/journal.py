@@ -28,6 +28,24 @@ class Change:
     lasting: str | None = None
     rebuilds: bool = False
     separable: bool = False  # its other files come back, though some have been replaced since
+    by_line: bool = False  # it edits lines of a text file, whose other lines are the user's
+    undoing: bool = False  # an undo found it as gpumend had left it, and began to take it back
+    added: tuple[str, ...] = ()  # the system's packages and modules that its command brought
+    removed: tuple[str, ...] = ()  # and those that it took away
+
+    @property
+    def takes_root(self) -> bool:
+        return self.kind in ("command", "system-file")
+
+    @property
+    def is_irreversible(self) -> bool:
+        return bool(self.lasting) and not self.undo
+
+
+@record
+class Machine:
+    name: str
+    id: str
 
 
 @record
@@ -43,6 +61,17 @@ class Record:
     pending: tuple[str, ...] = ()  # the ids of causes whose repair awaits a person
     awaits: tuple[str, ...] = ()  # what that person has to do
     boot: str = ""  # the kernel's boot id at the time
+    machine: Machine | None = None  # format 1 names none
+    place: str | None = None  # the folder of its environment, or of a staged program
+    marker: str | None = None  # a file there, which tells that environment from a later one
+
+    @property
+    def open_changes(self) -> list[Change]:
+        return [change for change in self.changes if not change.undone]
+
+    @property
+    def is_cut_off(self) -> bool:
+        return self.state in ("running", "undoing")
 
 
 @record
@@ -63,6 +92,7 @@ class Listed:
     state: State
     changes: tuple[ListedChange, ...]
     awaits: tuple[str, ...]
+    machine: str | None = None  # its name, where the record has one
 
 
 @record

@@ -8,6 +8,8 @@ from gpumend.model.record import record
 
 SITE = "$SITE"  # in a value, the folder of the manifest, so that the environment can be moved
 MASKS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+# These choose the devices. A value that is there is the user's choice, and no setting overrules it.
+SELECTORS = (*MASKS, "JAX_PLATFORMS")
 
 
 @record
@@ -27,6 +29,11 @@ class EnvironmentSetting:
     cards: tuple[str, ...] = ()  # the machine's GPUs, as "slot vendor:device"
     build: str | None = None  # an installed distribution, as name-version
     boot: str | None = None  # the kernel's boot id
+
+    @property
+    def overrules_a_choice(self) -> bool:
+        """The first release wrote such settings, and its hook follows them."""
+        return self.name in SELECTORS and self.replaces is not None
 
     def __str__(self) -> str:
         first, last = ("", *self.values)[bool(self.values)], ("", *self.values)[-1]

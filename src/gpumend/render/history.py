@@ -19,6 +19,7 @@ def render_history(history: History, width: int, *, verbose: bool = False) -> st
         when = f"{record.created[:10]} {record.created[11:16]} UTC"
         state = _STATES.get(record.state, record.state)
         where = f", for {record.python}" if record.python else ""
+        where += f", on {record.machine}" if record.machine else ""
         page.row(f"{record.id:<4} ", f"{record.command}, {when}{where}: {state}", bold=True)
         for change in record.changes:
             page.row("       ", change.text)

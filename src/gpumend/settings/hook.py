@@ -14,6 +14,7 @@ if False:
 
 MANIFEST = "gpumend-settings.json"
 _MASKS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+_SELECTORS = _MASKS + ("JAX_PLATFORMS",)
 _MANAGED = (
     "SLURM_JOB_ID",
     "PBS_JOBID",
@@ -96,15 +97,12 @@ def values(setting, site):
     return [site + value[5:] if value.startswith("$SITE/") else value for value in given]
 
 
-def _may_mask(setting, variables):
-    # type: (dict[str, Any], Any) -> bool
-    """The cards outside a scheduler's or a container runtime's mask are other people's."""
-    if any(name in variables for name in _MANAGED):
-        return False
-    if setting["name"] in variables:
-        marks = ("/.dockerenv", "/run/.containerenv", "/.singularity.d") * (os.name != "nt")
-        return "container" not in variables and not any(map(os.path.exists, marks))
-    return not any(name in variables for name in _MASKS)  # they would renumber the cards
+def _may_select(name, variables):
+    # type: (str, Any) -> bool
+    """A choice of devices that is there is the user's or a scheduler's, and always stands."""
+    if name not in _MASKS:
+        return name not in variables
+    return not any(other in variables for other in _MASKS + _MANAGED)
 
 
 def change(setting, site, variables):
@@ -120,7 +118,7 @@ def change(setting, site, variables):
         variables[name] = " ".join(filter(None, [now, given[0] + "=" + quote + given[1] + quote]))
     elif kind in ("set", "unset") and now in (None, setting.get("replaces")):
         if (now is not None and _SETTLED in variables) or (
-            name in _MASKS and not _may_mask(setting, variables)
+            name in _SELECTORS and not _may_select(name, variables)
         ):
             return
         if kind == "set":

@@ -1,0 +1,201 @@
+"""Takes back changes of the user's own files. Each function returns why its change is left."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from gpumend.actions import files, identity, lines, swap
+from gpumend.model.dialog import Dialog
+from gpumend.model.errors import ChangeError
+from gpumend.model.journal import Change, Record
+
+EDITED = "edited"  # in the store of a change by line, the file as gpumend wrote it
+
+
+class Undoing(NamedTuple):
+    record: Record
+    change: Change
+    dialog: Dialog
+    begin: Callable[[], None]  # called once the change is found in place, before it is touched
+
+
+def listed(change: Change) -> swap.Swap | None:
+    """None where the change never got as far as touching a file."""
+    path = f"{change.store}/files.json"
+    try:
+        with open(path, "rb") as file:
+            return swap.Swap.load(file.read())
+    except (FileNotFoundError, NotADirectoryError) as error:
+        if not change.finished:
+            return None
+        raise ChangeError(
+            f'"{change.text}" is still there, since its backups in {change.store} are gone'
+        ) from error
+    except (ValueError, LookupError, TypeError) as error:
+        raise ChangeError(f"{path} is damaged") from error
+
+
+def _away(place: str | None) -> list[str]:
+    if place and os.path.isdir(place):
+        return [f"{place} is not the one that gpumend changed, or no longer holds that change"]
+    return [f"{place} is not there; it may have been renamed, or be on a drive that is not mounted"]
+
+
+def _is_in(place: str | None, found: swap.Swap) -> bool:
+    return bool(found.entries) and identity.is_below(os.path.dirname(found.entries[0].path), place)
+
+
+def _has_backups(change: Change) -> bool:
+    return any(name.isdigit() for name in os.listdir(change.store))
+
+
+def _why_not_here(undoing: Undoing, found: swap.Swap) -> list[str]:
+    """Why these may be other files than those that gpumend changed, at the same paths."""
+    record, change = undoing.record, undoing.change
+    is_in_place = _is_in(record.place, found)
+    if is_in_place and record.marker:
+        return [] if os.path.exists(record.marker) else _away(record.place)
+    if is_in_place and not os.path.isdir(record.place or ""):
+        return _away(record.place)
+    if not is_in_place and identity.is_from_here(record):
+        return []
+    # Nothing says whose files these are, so their state has to.
+    has_not_begun = not change.finished and not _has_backups(change)
+    if not found.entries or has_not_begun or change.undoing or swap.is_in_place(found):
+        return []
+    if is_in_place:
+        return _away(record.place)
+    return [f"{found.entries[0].path} is not as gpumend left it, and may be another machine's"]
+
+
+def exchange(undoing: Undoing) -> list[str]:
+    record, change = undoing.record, undoing.change
+    holds_backups = identity.is_below(os.path.dirname(change.store), record.place)
+    if holds_backups and not os.path.isdir(record.place or ""):
+        return _away(record.place)
+    if (found := listed(change)) is None:
+        return []
+    if change.by_line and found.entries and (merged := _without_edit(change, found)) is not None:
+        return _write_merged(undoing, found.entries[0], merged)
+    if reasons := _why_not_here(undoing, found):
+        return reasons
+    if change.separable:
+        found = _less_replaced(found, undoing.dialog)
+    if reasons := swap.obstacles(found, change.store):
+        return reasons
+    undoing.begin()
+    swap.restore(found, change.store)
+    return swap.unrestored(found)
+
+
+def _less_replaced(found: swap.Swap, dialog: Dialog) -> swap.Swap:
+    entries = list(found.entries)
+    for number, entry in enumerate(entries):
+        if (now := files.fingerprint(entry.path)) not in (entry.before, entry.after):
+            dialog.say(f"{entry.path} has been replaced or removed since, and stays so.", "kept")
+            entries[number] = entry._replace(before=now, after=now)
+    return found._replace(entries=entries)
+
+
+def _without_edit(change: Change, found: swap.Swap) -> bytes | None:
+    """None unless the file has been changed since, and only in other lines than gpumend's."""
+    entry, backup = found.entries[0], f"{change.store}/0"
+    if entry.after is None or files.fingerprint(entry.path) in (entry.before, entry.after):
+        return None
+    if swap.unusable_backup(entry.path, backup, entry.before):
+        return None
+    return lines.without_edit(entry.path, backup, f"{change.store}/{EDITED}", entry.after)
+
+
+def _write_merged(undoing: Undoing, entry: swap.Entry, merged: bytes) -> list[str]:
+    path = os.path.realpath(entry.path)
+    with open(path, "rb") as file:
+        now = file.read()
+    if now == merged:
+        is_known = identity.is_from_here(undoing.record) or undoing.change.undoing
+        return [] if is_known else [f"{path} does not have gpumend's edit here"]
+    if why := files.why_protected(path):
+        return [f"{path} still has gpumend's edit, since {why}"]
+    undoing.begin()
+    undoing.dialog.diff(path, now, merged)
+    files.write(path, merged, like=path)
+    return []
+
+
+def environment(undoing: Undoing) -> list[str]:
+    record, change = undoing.record, undoing.change
+    if record.marker:
+        files.remove_tree(identity.workshop(record.marker))
+    made = listed(change)
+    if made is None and record.marker is None and os.path.exists(change.path):
+        return [f"{change.path} is kept, since nothing shows which files in it are gpumend's"]
+    if made and _is_the_one_made(record, change):
+        return _remove_made(undoing, made)
+    if made and change.finished and not change.undoing:
+        return _away(change.path)
+    _remove_made_folders(change)
+    return []
+
+
+def _is_the_one_made(record: Record, change: Change) -> bool:
+    if record.marker:
+        return os.path.exists(record.marker)
+    # Format 1 has no marker. An environment that was made anew is younger than the list of files.
+    try:
+        made_at = os.stat(f"{change.path}/pyvenv.cfg").st_mtime_ns
+    except FileNotFoundError:
+        return change.undoing
+    return made_at <= os.stat(f"{change.store}/files.json").st_mtime_ns
+
+
+def folder(undoing: Undoing) -> list[str]:
+    record, change = undoing.record, undoing.change
+    files.remove_tree(files.unfinished(change.path))
+    made = listed(change)
+    if made is None:
+        _remove_made_folders(change)
+        return []
+    is_sure = identity.is_from_here(record) or change.undoing or not change.finished
+    if not is_sure and not swap.is_in_place(made):
+        return _away(change.path)
+    return files.in_use(files.walk(change.path)) or _remove_made(undoing, made)
+
+
+def _is_leftover(path: str, top: str) -> bool:
+    """Python's and uv's own, which hold nothing that they would not make again."""
+    is_cache = path.endswith(".pyc") and os.path.dirname(path).endswith("/__pycache__")
+    return is_cache or (path == f"{top}/.lock" and not os.path.getsize(path))
+
+
+def _remove_made(undoing: Undoing, made: swap.Swap) -> list[str]:
+    """Deletes a folder, if every file in it is one that gpumend put there, and unchanged."""
+    top, marker = undoing.change.path, undoing.record.marker
+    if os.path.islink(top) and undoing.change.before != top:
+        return [f"{top} is kept, since it has become a link"]
+    ours = {entry.path: entry.after for entry in made.entries}
+    present = [path for path in files.walk(top) if path != marker]
+    for path in present:
+        if ours.get(path) != files.fingerprint(path) and not _is_leftover(path, top):
+            return [f"{top} is kept, since {path} is not as gpumend left it"]
+    undoing.begin()
+    for path in present:
+        files.remove(path)
+    for parent, names, _ in os.walk(top, topdown=False):
+        for name in names:
+            os.rmdir(f"{parent}/{name}")
+    if undoing.change.kind == "environment":
+        identity.remove_marker(undoing.record)
+    _remove_made_folders(undoing.change)
+    return []
+
+
+def _remove_made_folders(change: Change) -> None:
+    """Those that are empty, up to `before`, which is the deepest folder that was there."""
+    path = change.path
+    while path != change.before and path.startswith(change.before or change.path):
+        with suppress(OSError):
+            os.rmdir(path)
+        path = os.path.dirname(path)

@@ -1,0 +1,121 @@
+"""Takes back changes of the system. Each function returns why its change is left."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+
+from gpumend.actions import effects, files, lines, root, swap
+from gpumend.actions.undo_files import Undoing
+from gpumend.model.actions import Command
+from gpumend.model.dialog import Dialog
+from gpumend.model.errors import ChangeError
+from gpumend.model.findings import Step
+from gpumend.model.journal import Change, Record
+from gpumend.rules.phrases import listed
+
+
+def _as_root(commands: Sequence[Command], dialog: Dialog, stdin: str | None = None) -> None:
+    for words in commands:
+        dialog.step(Step("", words, True, stdin))
+        root.run(words, stdin)
+
+
+def absent_here(record: Record) -> Iterator[str]:
+    """The record's reversible changes of the system that this machine does not show."""
+    for change in record.open_changes:
+        if change.undoing:
+            continue
+        if change.kind == "system-file" and change.after and not _has_edit(change):
+            yield f"{change.path} does not have gpumend's edit"
+        elif change.undo and not effects.is_in_effect(change, record.boot):
+            yield f"nothing shows that `{shlex.join(change.command)}` was run"
+
+
+def command(undoing: Undoing) -> list[str]:
+    change, boot = undoing.change, undoing.record.boot
+    if change.is_irreversible:
+        return [] if effects.is_in_effect(change, boot) is False else [_what_stays(change)]
+    undoing.begin()
+    for words in (change.command,) if change.rebuilds else change.undo:
+        try:
+            _as_root([words], undoing.dialog, change.undo_stdin)
+        except ChangeError:
+            # It may have failed for having nothing to take back.
+            if change.finished and effects.is_in_effect(change, boot) is not False:
+                raise
+    if change.undo and effects.is_in_effect(change, boot):
+        return [f"what `{shlex.join(change.command)}` did is still in effect"]
+    return []
+
+
+def _what_stays(change: Change) -> str:
+    text = f"gpumend cannot take back `{shlex.join(change.command)}`: {change.lasting}"
+    if staying := sorted(effects.inventory().intersection(change.added)):
+        text += f". It added {listed(staying, 20)}"
+    if change.removed:
+        text += f". It removed {listed(change.removed, 20)}"
+    return text
+
+
+def _without_edit(change: Change) -> bytes | None:
+    original = f"{change.store}/old" if change.before else None
+    return lines.without_edit(change.path, original, f"{change.store}/new", change.after or "")
+
+
+def _content(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def _has_edit(change: Change) -> bool:
+    if files.fingerprint(change.path) == change.after:
+        return True
+    merged = _without_edit(change)
+    return merged is not None and merged != _content(change.path)
+
+
+def system_file(undoing: Undoing) -> list[str]:
+    change, dialog = undoing.change, undoing.dialog
+    path, backup, temporary = change.path, f"{change.store}/old", files.unfinished(change.path)
+    now = files.fingerprint(path)
+    if os.path.lexists(temporary):
+        _as_root([("rm", "-f", temporary)], dialog)
+    if now == change.before or change.after is None:
+        return []
+    if reasons := swap.unusable_backup(path, backup, change.before):
+        return reasons
+    if now != change.after:
+        return _merge(undoing)
+    undoing.begin()
+    if change.before:
+        _as_root(root.replacing(path, backup, os.stat(path).st_mode), dialog)
+    else:
+        _as_root([("rm", "-f", path)], dialog)
+    return [] if files.fingerprint(path) == change.before else [f"{path} did not come back"]
+
+
+def _merge(undoing: Undoing) -> list[str]:
+    """For a file that has been changed since, whose other lines stay as they are now."""
+    change = undoing.change
+    path, merged = os.path.realpath(change.path), _without_edit(change)
+    if merged is None:
+        kept = f"; the original is kept as {change.store}/old" if change.before else ""
+        return [f"{change.path} has been changed since{kept}"]
+    if merged != _content(path):
+        undoing.begin()
+        undoing.dialog.diff(path, _content(path), merged)
+        files.write(source := f"{change.store}/merged", merged)
+        _as_root(root.replacing(path, source, os.stat(path).st_mode), undoing.dialog)
+    return [] if merged == _content(path) else [f"{path} did not come back"]
+
+
+def variable(undoing: Undoing) -> list[str]:
+    from gpumend import win32
+
+    change = undoing.change
+    if win32.stored_variable(change.path) not in (change.before, change.after):
+        return [f"{change.path} has been set anew since"]
+    win32.store_variable(change.path, change.before)
+    return []

@@ -1,0 +1,47 @@
+"""Tells a mask that was chosen on purpose from one that a start-up file has kept too long."""
+
+from __future__ import annotations
+
+import os
+
+from gpumend.model.machine import Host
+from gpumend.model.settings import MASKS, SELECTORS
+from gpumend.probes.shell_files import assignments, is_imposed
+
+
+def _asks_for_the_cpu(name: str, value: str) -> bool:
+    first = value.split(",")[0].strip().strip("\"'")
+    if name not in MASKS:
+        return first == "cpu"
+    return first.lower() in ("", "none", "void", "nodevfiles") or first.startswith("-")
+
+
+def _is_stored(name: str, value: str, prefix: str | None) -> bool:
+    if os.name == "nt":
+        from gpumend import win32
+
+        return (win32.stored_variable(name) or "").partition(":")[2] == value
+    return any(found.value == value for found in assignments(name, os.environ, prefix))
+
+
+def why_deliberate(name: str, host: Host, prefix: str | None, *, is_asked: bool) -> str | None:
+    """Why the present value of a variable has to stand, if it does.
+
+    `is_asked` says that the user has named this very repair.
+    """
+    value = os.environ.get(name)
+    if value is None or name not in SELECTORS:
+        return None
+    if is_imposed(name, host):
+        return f"{name} may be an administrator's or a container's, and is not yours to change"
+    if not _is_stored(name, value, prefix):
+        return (
+            f"{name}='{value}' comes from none of your start-up files, so it counts as chosen for "
+            "this command or shell. Unset it to use the card"
+        )
+    if _asks_for_the_cpu(name, value) and not is_asked:
+        return (
+            f"{name}='{value}' is the usual way to ask for the CPU, so it counts as deliberate. "
+            "`gpumend fix gpu.hidden` takes it out of your start-up files"
+        )
+    return None

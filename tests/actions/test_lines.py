@@ -1,0 +1,37 @@
+"""Taking an edit out of a file whose other lines have changed."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpumend.actions.lines import reverted
+
+OLD, NEW = b"export A=1", b"# disabled by gpumend: export A=1"
+LINES = st.lists(st.sampled_from([b"", b"fi", b"B=2\r", b"# caf\xe9", b"alias l=ls"]), max_size=6)
+
+
+def text(*parts):
+    return b"\n".join(line for part in parts for line in part)
+
+
+@given(LINES, LINES, LINES, LINES)
+def test_the_line_comes_back_whatever_became_of_the_others(head, tail, new_head, new_tail):
+    before, after = text(head, [OLD], tail), text(head, [NEW], tail)
+    now = text(new_head, [NEW], new_tail)
+    assert reverted(before, after, now) == text(new_head, [OLD], new_tail)
+
+
+@given(LINES, LINES)
+def test_an_added_line_goes_alone(head, tail):
+    before, after = text(head, [b""]), text(head, [OLD, b""])
+    assert reverted(before, after, text(head, [OLD], tail, [b""])) == text(head, tail, [b""])
+
+
+@pytest.mark.parametrize("now", [b"x\n# disabled by gpumend: export A=2\n", b"x\n"])
+def test_a_line_that_was_changed_or_removed_is_not_guessed_at(now):
+    assert reverted(OLD + b"\n", NEW + b"\n", now) is None
+
+
+def test_a_line_that_was_put_back_by_hand_needs_nothing():
+    now = OLD + b"\nmore\n"
+    assert reverted(OLD + b"\n", NEW + b"\n", now) == now
