@@ -72,7 +72,7 @@ def on_a_terminal(*command: str) -> tuple[float, float]:
 def long_run() -> None:
     """All that the command does with a sample, without its pauses."""
     from gpumend.render.dashboard import Dashboard
-    from gpumend.telemetry.export import Log
+    from gpumend.telemetry.log import Log
     from gpumend.telemetry.sampler import Sampler
 
     dashboard, log, stream = Dashboard(), Log(os.devnull), Sampler().stream(0, 10)

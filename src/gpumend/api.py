@@ -77,6 +77,7 @@ def snapshot(
     from gpumend.flows.record import record_here
     from gpumend.snapshots import file
 
+    file.require_writable(fspath(path))
     recorded = record_here(
         None if python is None else fspath(python), timeout, waiting or (lambda _: None)
     )

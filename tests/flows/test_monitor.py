@@ -16,7 +16,8 @@ from gpumend.model.monitor import CardSample, Instance, MachineSample, Process
 from gpumend.render.dashboard import Dashboard
 from gpumend.telemetry.clients import load_between, parse_fdinfo
 from gpumend.telemetry.counters import interpret
-from gpumend.telemetry.export import Log, Prometheus
+from gpumend.telemetry.export import Prometheus
+from gpumend.telemetry.log import Log
 from tests.flows.staging import script
 
 NASTY = '=HYPERLINK("x")[red]<b>\x1b]0;t\x07\n\u202e"'
@@ -38,8 +39,8 @@ MIXED = {
 }
 
 
-def once(before="", machine=MIXED):
-    said = script(machine, f"{before}\ngpumend monitor --json --timeout 3 || true")
+def once(before="", machine=MIXED, status=0):
+    said = script(machine, f"{before}\nends {status} gpus gpumend monitor --json --timeout 3")
     return json.loads(said[said.index("{") :])["gpus"]
 
 

@@ -28,19 +28,21 @@ def test_the_ptx_is_current_and_assembles_for_every_card():
 
 @pytest.mark.parametrize("verb", ["verify", "bench", "stress"])
 def test_with_no_gpu_it_says_so(verb):
-    said = script({"env": "torch-cu130"}, f"gpumend {verb} || test $? = 1")
+    said = script({"env": "torch-cu130"}, f"ends 1 gpu.absent gpumend {verb}")
     assert "gpu.absent" in said
     assert "--device cpu" in said
 
 
 def test_a_build_that_cannot_use_the_card_is_not_run_on_the_cpu():
-    said = script({"gpus": ["rx6800xt"], "env": "torch-cu130"}, "gpumend verify || test $? = 1")
+    said = script(
+        {"gpus": ["rx6800xt"], "env": "torch-cu130"}, "ends 1 wrong-vendor gpumend verify"
+    )
     assert "The cause is framework.wrong-vendor" in said
 
 
 def test_a_framework_that_cannot_start_gets_checks_diagnosis():
     said = script(
-        {**CARD, "gpus": ["gtx1080"], "env": "torch-cu130"}, "gpumend verify || test $? = 1"
+        {**CARD, "gpus": ["gtx1080"], "env": "torch-cu130"}, "ends 1 no-kernel-image gpumend verify"
     )
     assert "The cause is framework.no-kernel-image" in said
 
@@ -48,7 +50,7 @@ def test_a_framework_that_cannot_start_gets_checks_diagnosis():
 def test_with_no_framework_the_driver_runs_the_ptx():
     said = script(
         {**CARD, "gpus": ["rtx4090", "rtx3090"]},
-        "gpumend verify; gpumend verify --device 2 || test $? = 2",
+        "gpumend verify; ends 2 'has no device 2' gpumend verify --device 2",
     )
     assert "ptx 13.0 on the NVIDIA GeForce RTX 3090 (device 1)" in said
     assert "12 results computed on the GPU are right" in said
@@ -83,7 +85,7 @@ def test_stress_plots_the_sensors():
     ],
 )
 def test_stress_stops_at_a_fault(sensors, cause):
-    said = script(CARD, f"(sleep 4; echo {sensors} >/tmp/sensors) & {STRESS} 30 || test $? = 1")
+    said = script(CARD, f"(sleep 4; echo {sensors} >/tmp/sensors) & ends 1 {cause} {STRESS} 30")
     assert f"The cause is {cause}" in said
 
 
@@ -91,15 +93,24 @@ def test_stress_reads_the_kernels_log():
     line = "4,1,1,-;NVRM: Xid (PCI:0000:01:00): 13, Graphics Exception"
     said = script(
         {**CARD, "setup": f"echo '{line}' >/dev/kmsg; chmod 666 /dev/kmsg"},
-        f"{STRESS} 1; (sleep 3; echo '{line}' >>/dev/kmsg) & {STRESS} 4 || test $? = 1",
+        f"{STRESS} 1; (sleep 3; echo '{line}' >>/dev/kmsg) & ends 1 'logged a fault' {STRESS} 4",
     )
     assert said.index("No error in") < said.index("The kernel logged a fault")
 
 
-def test_stress_asks_before_it_loads_a_card_in_use_and_warns_of_no_sensor():
-    said = script(
+def test_stress_asks_before_it_loads_a_card_in_use():
+    script(
         {**CARD, "quirks": ["COMPUTE", "EXCLUSIVE"]},
-        f"echo temperature -1 >/tmp/sensors; {STRESS} 1 && exit 1; {STRESS} 1 --yes",
+        f"ends 1 'It was left alone' {STRESS} 1; ends 0 'No error' {STRESS} 1 --yes",
     )
-    assert "It was left alone" in said
-    assert "heat will not stop the test" in said
+
+
+def test_stress_asks_before_it_loads_a_card_with_no_temperature_sensor():
+    script(
+        CARD,
+        f"""
+        echo temperature -1 >/tmp/sensors
+        ends 1 'heat will not stop the test. It was left alone' {STRESS} 1
+        ends 0 'heat will not stop the test' {STRESS} 1 --yes
+        """,
+    )

@@ -46,9 +46,9 @@ def test_from_install_to_check_on_linux(tmp_path):
         for library in cublas cublaslt cusparse cudnn; do
           FAULT="$library refuses" gpumend zluda check | grep -i "^ *$library  *unsupported"
         done
-        FAULT='cusparse crash' gpumend zluda check || test $? = 1
+        FAULT='cusparse crash' ends 1 'cuSPARSE fails' gpumend zluda check
         rm ~/.local/share/gpumend/zluda/*/libcublas.so
-        gpumend zluda check || test $? = 1
+        ends 1 'changed or removed' gpumend zluda check
         gpumend zluda install --archive /tmp/given/z.tar.gz --sha256 {digest} --yes
         gpumend verify --zluda
         """,
@@ -61,6 +61,30 @@ def test_from_install_to_check_on_linux(tmp_path):
     assert "has been changed or removed" in said
 
 
+def test_a_run_and_verify_have_the_faulty_paths_off(tmp_path):
+    _, digest = stand_ins.archive(stand_ins.zluda_folder("linux"), tmp_path / "z.tar.gz")
+    (tmp_path / "switches.py").write_text(
+        "import torch\nb = torch.backends\nprint('on:', b.cuda.flash_sdp_enabled(), "
+        "b.cuda.mem_efficient_sdp_enabled(), b.cudnn.enabled)"
+    )
+    said = script(
+        {
+            "gpus": ["rx9070xt"],
+            "env": "torch-cu130",
+            "setup": ROCM.replace(" MIOpen", "") + readable(tmp_path),
+        },
+        f"""
+        gpumend zluda install --archive /tmp/given/z.tar.gz --sha256 {digest} --yes
+        ends 0 'on: False False False' gpumend run --zluda -- sh -c 'python /tmp/given/switches.py'
+        ends 2 'Leave -I out' gpumend run --zluda -- python -I /tmp/given/switches.py
+        ends 0 'so it is off' gpumend verify --zluda --device cpu --only attention -o v.json
+        grep -q attention-math v.json
+        never grep -q 'attention-flash\\|attention-efficient' v.json
+        """,
+    )
+    assert "cuDNN cannot work on ZLUDA without MIOpen, so it is off" in said
+
+
 @pytest.mark.parametrize(
     ("machine", "cause"),
     [
@@ -70,7 +94,9 @@ def test_from_install_to_check_on_linux(tmp_path):
     ],
 )
 def test_a_machine_that_cannot_run_it(machine, cause):
-    said = script({**machine, "env": "empty"}, "gpumend run --zluda -- echo started || test $? = 1")
+    said = script(
+        {**machine, "env": "empty"}, f"ends 1 {cause} gpumend run --zluda -- echo started"
+    )
     assert f"error {cause}" in said
     assert "started" not in said
 

@@ -1,5 +1,6 @@
 """An RX 9060 XT under Wine, with stand-in DLLs that compute on the processor."""
 
+import json
 import shutil
 
 import pytest
@@ -119,7 +120,7 @@ def test_a_locked_dll_changes_nothing(wine, program):
 def test_a_torch_environment(wine, tmp_path):
     wine.with_radeon()
     lib = cuda_torch(wine.venv(tmp_path / "env"), "sm_86", "compute_86")
-    before = tree(lib)
+    before, site = tree(lib), tree(lib.parent.parent)
     assert ids(wine.json("check", "--python", "env")) == ["framework.wrong-vendor"]
     install(wine)
     wine.gpumend("zluda", "stage", "env", "-y")
@@ -130,7 +131,48 @@ def test_a_torch_environment(wine, tmp_path):
     assert ids(wine.json("check", "--python", "env")) == ["zluda.not-staged"]
     wine.gpumend("zluda", "stage", "env/Scripts/python.exe", "-y")
     done = wine.gpumend("zluda", "unstage", "env", "-y")
-    assert tree(lib) == before, done.stdout
+    assert tree(lib.parent.parent) == site, done.stdout
+
+
+def test_a_torch_that_was_staged_without_the_guard_is_not_ready(wine, tmp_path):
+    wine.with_radeon()
+    site = wine.venv(tmp_path / "env")
+    lib = cuda_torch(site, "sm_86", "compute_86")
+    install(wine)
+    # This is what gpumend left before it had a guard.
+    dlls = [{"name": name} for name in ("nvcuda.dll", "cublas64_12.dll")]
+    for dll in dlls:
+        shutil.copy(stand_ins.zluda_folder("windows") / dll["name"], lib)
+        dll["sha256"] = stand_ins.sha256(lib / dll["name"])
+    record = {"format": "gpumend-zluda", "schema": 1, "id": "v1", "files": dlls}
+    (lib / "gpumend-zluda.json").write_text(json.dumps(record))
+    for command in ("check", "verify"):
+        report = wine.json(command, "--python", "env")
+        assert (report["verdict"], ids(report)) == ("broken", ["zluda.not-staged"])
+        assert "fused attention on" in report["summary"]
+    assert "so it is off" in " ".join(wine.gpumend("zluda", "stage", "env", "-y").stdout.split())
+    assert wine.json("check", "--python", "env")["verdict"] == "ready"
+    (site / "gpumend-zluda.pth").unlink()
+    assert ids(wine.json("check", "--python", "env")) == ["zluda.not-staged"]
+
+
+def test_the_real_torch_is_guarded_in_a_run_and_once_it_is_staged(wine, tmp_path):
+    wine.with_radeon()
+    install(wine)
+    site = wine.venv(tmp_path / "env", packages="torch")
+    code = "import torch; b = torch.backends; print(b.cuda.flash_sdp_enabled(), b.cudnn.enabled)"
+    done = wine.gpumend("run", "--zluda", "--", "env/Scripts/python.exe", "-c", code)
+    assert (done.returncode, done.stdout.strip()) == (0, "False False"), done.stderr
+    # PyPI's torch for Windows has no CUDA, and `stage` looks for this file.
+    shutil.copy(stand_ins.built("own.dll", "int f;"), site / "torch/lib/torch_cuda.dll")
+    before = set(site.iterdir())
+    assert wine.gpumend("zluda", "stage", "env", "-y").returncode == 0
+    alone = f"import subprocess; subprocess.run(['env/Scripts/python.exe', '-I', '-c', {code!r}])"
+    done = wine.script(alone)
+    assert done.stdout.strip() == "False False", done.stderr
+    assert "fused attention is off on ZLUDA" in done.stderr
+    assert wine.gpumend("undo", "--yes").returncode == 0
+    assert set(site.iterdir()) == before
 
 
 def test_a_torch_without_ptx_and_one_replaced_since(wine, tmp_path):

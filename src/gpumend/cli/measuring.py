@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import signal
 from collections.abc import Callable, Sequence
@@ -59,11 +58,16 @@ def measured(
     from gpumend.snapshots import file, results
 
     path = shared["output"]
-    if path and (os.path.isdir(path) or not os.access(os.path.dirname(path) or ".", os.W_OK)):
-        raise InputError(f"--output: {path} cannot be written")
+    if path:
+        file.require_writable(path)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the card is freed
     timeout = timeout if shared["timeout"] is None else shared["timeout"]
     with Status() as status:
+
+        def tell(note: str) -> None:
+            status.show()
+            echo(f"gpumend: {note}", err=True)
+
         choice = Choice(
             shared.get("python"),
             shared.get("framework"),
@@ -71,6 +75,7 @@ def measured(
             timeout,
             status.show,
             shared["runtime"] or ("" if shared["zluda"] else None),
+            tell,
         )
         result = measure(choice, status)
     if shared["as_json"] or path == "-":
@@ -214,7 +219,12 @@ def _duration(context: click.Context, parameter: click.Parameter, text: str) -> 
     metavar="C",
     help="[default: 3 below where the card throttles, or 90]",
 )
-@click.option("-y", "--yes", is_flag=True, help="Do not ask before loading a card that is in use.")
+@click.option(
+    "-y",
+    "--yes",
+    is_flag=True,
+    help="Do not ask before loading a card that is in use, or has no sensor.",
+)
 def stress(
     duration: float, memory: int | None, max_temperature: int | None, yes: bool, **shared: Any
 ) -> int:

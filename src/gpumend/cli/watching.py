@@ -13,7 +13,8 @@ from gpumend.cli import options
 from gpumend.cli.output import BROKEN, echo, show, takes_blocks, takes_escapes
 from gpumend.model.errors import InputError
 from gpumend.model.monitor import SOUND, MachineSample
-from gpumend.telemetry.export import Log, Prometheus
+from gpumend.telemetry.export import Prometheus
+from gpumend.telemetry.log import Log
 from gpumend.telemetry.sampler import Sampler
 
 

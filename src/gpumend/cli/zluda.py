@@ -100,14 +100,14 @@ def stage(program: str, runtime: str | None, yes: bool) -> int:
       gpumend zluda stage .venv
     """
     from gpumend.flows.zluda import install, runtimes, stage
-    from gpumend.rules.zluda import has_miopen
+    from gpumend.rules.zluda import faulty_paths
     from gpumend.rules.zluda_machine import amd_side
 
     if _needs_no_staging(dialog := Terminal(yes)):
         return 0
     chosen, facts = runtimes.choose(runtime), _facts()
     install.warn(facts, dialog)
-    return 0 if stage.stage(program, chosen, has_miopen(amd_side(facts)), dialog) else BROKEN
+    return 0 if stage.stage(program, chosen, faulty_paths(amd_side(facts)), dialog) else BROKEN
 
 
 @zluda.command(short_help="Put a staged folder back as it was.")

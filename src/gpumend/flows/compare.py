@@ -15,6 +15,7 @@ from functools import partial
 from gpumend.children import Failure, Group
 from gpumend.flows import timing
 from gpumend.flows.bench import Scope
+from gpumend.flows.credentials import masked
 from gpumend.flows.devices import CannotRun, Choice, Devices, Seat
 from gpumend.flows.failures import as_finding, explained
 from gpumend.model.errors import InputError
@@ -44,11 +45,16 @@ def _is_runtime(text: str, choice: Choice) -> bool:
     return choice.zluda is not None and (is_installed or (os.path.isdir(text) and not is_python))
 
 
-def _runner(text: str, metric: re.Pattern[str] | None, seconds: float) -> Callable[[], float]:
+def _words(text: str) -> list[str]:
     try:
-        words = shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
+        return shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
     except ValueError as error:
-        raise InputError(f"--compare: a quotation mark in {text!r} is not closed") from error
+        raise InputError("--compare: a quotation mark in a command is not closed") from error
+
+
+def _runner(text: str, metric: re.Pattern[str] | None, seconds: float) -> Callable[[], float]:
+    words = _words(text)
+    text = masked(text, words)  # from here on it is only shown
     variables = dict(os.environ)
     while words and re.match(r"[A-Za-z_]\w*=", words[0]):
         variables.update([words.pop(0).partition("=")[::2]])
@@ -83,10 +89,11 @@ def _run(words: list[str], variables: dict[str, str], seconds: float) -> str:
     finally:
         group.kill()
     if child.returncode:
-        last = output.strip().rpartition("\n")[2][-200:]
-        raise _Failed(
-            f"{typed(words)} ended with status {child.returncode}{f': {last}' * bool(last)}"
-        )
+        last = output.strip().rpartition("\n")[2]
+        ending = f"{typed(words)} ended with status {child.returncode}"
+        assignments = [f"{name}={value}" for name, value in variables.items()]
+        last = masked(last, [*words, *assignments])[-200:]
+        raise _Failed(f"{ending}: {last}" if last else ending)
     return output
 
 
@@ -191,7 +198,8 @@ def compare_two(
 
     first, second = (partial(counted, _runner(text, pattern, choice.timeout)) for text in (a, b))
     name, unit = (metric, "") if metric else ("wall time", "s")
+    hide = partial(masked, words=[*_words(a), *_words(b)])
     try:
-        return _concluded(a, b, (compare(name, unit, first, second, pairs),))
+        return _concluded(hide(a), hide(b), (compare(name, unit, first, second, pairs),))
     except _Failed as error:
-        return Comparison("broken", f"{error}.", (), a, b)
+        return Comparison("broken", hide(f"{error}."), (), hide(a), hide(b))

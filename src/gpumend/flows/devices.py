@@ -24,6 +24,7 @@ from gpumend.probes.reader import Reader
 from gpumend.rules.diagnose import diagnose
 from gpumend.rules.results import is_unsupported
 from gpumend.rules.situation import VENDOR_OF, Situation, is_minor
+from gpumend.rules.zluda import unguarded
 from gpumend.rules.zluda_machine import on_zluda
 
 
@@ -37,6 +38,7 @@ class Choice:
     timeout: float = 60.0
     progress: Callable[[str], None] = lambda _: None
     zluda: str | None = None  # a runtime, or "" for the default
+    tell: Callable[[str], None] = lambda _: None  # takes a note that must stay on the screen
 
 
 class CannotRun(Exception):
@@ -99,6 +101,8 @@ class Devices:
         self.examined: Examined = self._target.examine()
         facts, self._zluda = self.examined.facts, None
         staged = next((f.zluda.runtime for f in facts.frameworks if f.zluda), None)
+        # Without --zluda it is judged as it starts by itself, where no run lends it a guard.
+        self._unguarded = list(unguarded(Situation(facts, named))) if choice.zluda is None else []
         if choice.zluda is not None or staged:
             self._zluda = ZludaRun(facts, choice.zluda or staged)
             facts = on_zluda(facts)
@@ -112,6 +116,11 @@ class Devices:
         for worker in self._workers:
             worker.close()
 
+    def notes(self) -> tuple[str, ...]:
+        """What a run on ZLUDA leaves out of the torch that it has started."""
+        has_torch = any(worker.framework == "torch" for worker in self._workers)
+        return tuple(self._zluda.notes()) if self._zluda and has_torch else ()
+
     def own_worker(self, seat: Seat) -> Seat:
         self._workers.append(seat.worker.another())
         return Seat(self._workers[-1], seat.device, seat.gpu)
@@ -123,6 +132,8 @@ class Devices:
         situation, report, on_cpu = self._situation, self.examined.report, self._indexes is None
         if self._zluda and (obstacles := self._zluda.obstacles):
             raise CannotRun("no-gpu" if obstacles[0].id == "gpu.absent" else "broken", obstacles)
+        if self._unguarded and not on_cpu:
+            raise CannotRun("broken", self._unguarded)
         if report.verdict == "no-gpu" and not on_cpu:
             absent = report.findings[0]
             step = Step("To run on the processor instead, add --device cpu")
@@ -185,6 +196,9 @@ class Devices:
             settings = read_settings(Reader(), self._target.interpreter, os.environ)
             worker.inherited = settings.variables(os.environ, None)
         self._workers.append(worker)
+        if framework == "torch":
+            for note in self.notes():
+                self._choice.tell(note)
         self._choice.progress(f"starting {framework}")
         try:
             worker.start()

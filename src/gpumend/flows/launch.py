@@ -113,12 +113,11 @@ def prepare(target: Target) -> Launch:
 
 def on_zluda(target: Target, runtime: str | None) -> Launch:
     from gpumend.flows.zluda.launch import ZludaRun
-    from gpumend.rules.zluda import CUDNN_OFF
 
     variables, now = own_variables(), target.examine()
     run = ZludaRun(now.facts, runtime)
     changes = {} if run.obstacles else run.changes(variables)
-    notes = [f"there is no MIOpen, so cuDNN cannot work. {CUDNN_OFF.text}"] * (not run.has_cudnn)
+    notes = run.notes()
     return Launch(
         {**variables, **changes}, {**changes}, now.report, run.wrap, run.obstacles, True, notes
     )

@@ -269,6 +269,8 @@ def stress(
                         "will not stop the test."
                     )
                     dialog.say(summary, "careful")
+                    if not dialog.confirm("Load it all the same?"):
+                        return Stress("unknown", f"{summary} It was left alone.", ())
                     warnings.append(
                         Finding(
                             "fact.unreadable",

@@ -189,5 +189,10 @@ def verify(choice: Choice, seed: int = 0, only: Sequence[str] = ()) -> Verificat
     noun, verb = ("result", "is") if right == 1 else ("results", "are")
     summary = f"{right} {noun} computed on the {where} {verb} right{doubt}; none is wrong."
     return Verification(
-        verdict, summary if verdict == "ready" else ordered[0].summary, ordered, tuple(done), seed
+        verdict,
+        summary if verdict == "ready" else ordered[0].summary,
+        ordered,
+        tuple(done),
+        seed,
+        notes=devices.notes(),
     )

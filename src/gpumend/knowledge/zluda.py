@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpumend.knowledge import cuda_libraries
@@ -13,6 +14,8 @@ from gpumend.model.zluda import Archive
 REPLACED = re.compile(
     r"(?i)(nvcuda|nvcudart_hybrid64|nvml|(cublas(Lt)?|cusparse|cufft|cudnn)64_\d+)\.dll"
 )
+# The files of the guard in a staged environment, from torch's lib folder.
+GUARD_MODULE, GUARD_STARTER = "../../gpumend_zluda.py", "../../gpumend-zluda.pth"
 _REPLACED_STEMS = ("libcublas", "libcublasLt", "libcusparse", "libcufft", "libcudnn")
 
 
@@ -37,6 +40,15 @@ def archives(kind: str, system: str) -> list[Archive]:
 
 def needs() -> Needs:
     return Needs(**rows("zluda", "needs")[0])
+
+
+def faults(targets: Sequence[str]) -> dict[str, str]:
+    """What is known to go wrong on those cards, by the name of the path."""
+    return {
+        row["path"]: row["fault"]
+        for row in rows("zluda", "faults")
+        if "target" not in row or row["target"] in targets
+    }
 
 
 def tier(card: str, system: str) -> str:

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from gpumend import slashes
 from gpumend.binaries.source import open_regular
+from gpumend.knowledge.zluda import GUARD_MODULE, GUARD_STARTER
 from gpumend.model import codec
 from gpumend.model.environment import Staged
 from gpumend.model.zluda import Contents, Runtime
@@ -61,4 +62,9 @@ def installed(kind: str) -> list[Runtime]:
 
 def read_staged(folder: str) -> Staged | None:
     contents = read_contents(folder)
-    return Staged(contents.id, tuple(damaged(folder))) if contents else None
+    if contents is None:
+        return None
+    # A torch that an earlier gpumend staged has no guard on record.
+    needed = (GUARD_MODULE, GUARD_STARTER) if folder.lower().endswith("/torch/lib") else ()
+    unrecorded = [name for name in needed if all(file.name != name for file in contents.files)]
+    return Staged(contents.id, (*damaged(folder), *unrecorded))

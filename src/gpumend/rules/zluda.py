@@ -15,7 +15,10 @@ from gpumend.rules import phrases
 from gpumend.rules.situation import Situation
 
 _SDK = "https://www.amd.com/en/developer/resources/rocm-hub/hip-sdk.html"
-CUDNN_OFF = Step("Turn cuDNN off; in PyTorch, torch.backends.cudnn.enabled = False")
+CUDNN_OFF = Step(
+    "Start it with gpumend run --zluda, which turns cuDNN off in Python's torch; in another "
+    "program, use its own setting"
+)
 
 
 def _faults(situation: Situation, toolkit: Toolkit) -> Iterator[str]:
@@ -45,6 +48,14 @@ def sdk(situation: Situation) -> Toolkit | None:
 def has_miopen(situation: Situation) -> bool:
     toolkit = sdk(situation)
     return toolkit is not None and "miopen" in toolkit.libraries
+
+
+def faulty_paths(situation: Situation) -> dict[str, str]:
+    """The parts of PyTorch that must be off on this machine, each with the reason."""
+    faults = zluda.faults([seat.arch for seat in situation.seats("amd") if seat.arch])
+    if not has_miopen(situation):
+        faults["cudnn"] = "cuDNN cannot work on ZLUDA without MIOpen"
+    return faults
 
 
 def hip_sdk(situation: Situation) -> Iterator[Finding]:
@@ -89,6 +100,23 @@ def lacks_ptx(code: DeviceCode | None) -> bool:
     return 2 * having < sum(group.count for group in groups)
 
 
+def unguarded(situation: Situation) -> Iterator[Finding]:
+    """A staged torch that lacks the guard uses fused attention."""
+    guard = {zluda.GUARD_MODULE, zluda.GUARD_STARTER}
+    for framework in situation.gpu_frameworks:
+        if situation.environment and framework.zluda and guard & set(framework.zluda.stale):
+            command = ("gpumend", "zluda", "stage", situation.environment.prefix)
+            yield Finding(
+                "zluda.not-staged",
+                "error",
+                f"{framework.label} is staged with fused attention on, which can return wrong "
+                "numbers on ZLUDA.",
+                ("the files that turn it off are missing or changed",),
+                (Step("Stage it again", command),),
+                framework=framework.name,
+            )
+
+
 def staged_frameworks(situation: Situation) -> Iterator[Finding]:
     for framework in situation.gpu_frameworks:
         if framework.zluda is None:
@@ -108,6 +136,8 @@ def staged_frameworks(situation: Situation) -> Iterator[Finding]:
                 ),
                 framework=framework.name,
             )
+        elif found := [f for f in unguarded(situation) if f.framework == framework.name]:
+            yield from found
         elif framework.zluda.stale and situation.environment:
             command = ("gpumend", "zluda", "stage", situation.environment.prefix)
             yield Finding(
@@ -123,7 +153,8 @@ def staged_frameworks(situation: Situation) -> Iterator[Finding]:
             yield Finding(
                 "zluda.cudnn-unavailable",
                 "warning",
-                "Convolutions through cuDNN will fail, since the HIP SDK has no MIOpen.",
+                "cuDNN cannot work, since the HIP SDK has no MIOpen. With it off, convolutions "
+                "are slower.",
                 (f"{framework.label} runs on ZLUDA {framework.zluda.runtime}",),
                 (CUDNN_OFF,),
                 framework=framework.name,

@@ -6,11 +6,12 @@ import json
 import os
 import re
 import sys
-from contextlib import suppress
 
 from gpumend.model import codec
 from gpumend.model.errors import InputError
 from gpumend.model.facts import Snapshot
+from gpumend.snapshots.output import require_writable as require_writable
+from gpumend.snapshots.output import write_text as write_text
 
 FORMAT, VERSION = "gpumend-snapshot", 1
 MARK = f'{{"format":"{FORMAT}"'  # with which `one_line` begins
@@ -119,26 +120,6 @@ def read(path: str) -> Snapshot:
 
 def write(snapshot: Snapshot, path: str) -> None:
     write_text(dumps(snapshot), path)
-
-
-def write_text(text: str, path: str) -> None:
-    """`-` is the standard output. A failure leaves any earlier file as it was."""
-    if path == "-":
-        sys.stdout.write(text)
-        return
-    target = os.path.realpath(path)
-    is_special = os.path.exists(path) and not os.path.isfile(path)
-    scratch = path if is_special else f"{target}.{os.getpid()}.tmp"
-    try:
-        with open(scratch, "w" if is_special else "x", encoding="utf-8") as file:
-            file.write(text)
-        if not is_special:
-            os.replace(scratch, target)
-    except OSError as error:
-        if not is_special:
-            with suppress(OSError):
-                os.unlink(scratch)
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
 
 
 def examples() -> dict[str, str]:

@@ -1,20 +1,14 @@
-"""Samples as lines of a log, and as Prometheus's metrics."""
+"""Samples as Prometheus's metrics."""
 
 from __future__ import annotations
 
-import csv
-import json
 from collections.abc import Iterator
-from dataclasses import fields
 from typing import Any, get_args
 
-from gpumend.model import codec
 from gpumend.model.errors import InputError
 from gpumend.model.monitor import CardSample, MachineSample, State
 from gpumend.quoting import safe
 
-_COLUMNS = [f.name for f in fields(CardSample) if f.name != "instances"]
-_HEADER = ["schema", "time", *_COLUMNS]
 # Each metric's field, and what that is multiplied by to be in Prometheus's base unit.
 _METRICS = {
     "load_ratio": ("load_percent", 0.01),
@@ -30,49 +24,6 @@ _METRICS = {
     "fan_ratio": ("fan_percent", 0.01),
     "pcie_lanes": ("pcie_width", 1),
 }
-
-
-def _cell(value: object) -> object:
-    """A spreadsheet takes text that begins with one of these for a formula."""
-    if not isinstance(value, str):
-        return value
-    text = safe(value)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
-class Log:
-    """CSV where the name ends in .csv, and else JSON Lines. An existing log is added to."""
-
-    def __init__(self, path: str) -> None:
-        self._path, self._is_csv = path, path.lower().endswith(".csv")
-        try:
-            self._file = open(path, "a+", encoding="utf-8", errors="replace", newline="")  # noqa: SIM115
-            self._file.seek(0)
-            start = self._file.read(2000)
-        except OSError as error:
-            raise InputError(f"--log: {path}: {error.strerror or 'it is not a file'}") from error
-        if start and not start.startswith(
-            ",".join(_HEADER) + "\r" if self._is_csv else '{"schema"'
-        ):
-            self._file.close()
-            raise InputError(f"--log: {path} holds something else than such a log")
-        self._rows = csv.writer(self._file, quoting=csv.QUOTE_MINIMAL)
-        if self._is_csv and not start:
-            self._rows.writerow(_HEADER)
-
-    def take(self, sample: MachineSample) -> None:
-        try:
-            if not self._is_csv:
-                self._file.write(json.dumps(codec.document(sample)) + "\n")
-            for card in sample.gpus if self._is_csv else ():
-                values = {**vars(card), "throttled": ", ".join(card.throttled)}
-                values["processes"] = len(card.processes)
-                self._rows.writerow(
-                    [codec.SCHEMA, sample.time, *(_cell(values[c]) for c in _COLUMNS)]
-                )
-            self._file.flush()
-        except OSError as error:
-            raise InputError(f"--log: {self._path}: {error.strerror}") from error
 
 
 class Prometheus:

@@ -23,8 +23,9 @@ _TYPES = {
     "word": "int32",
 }
 _ATTENTION = {"math": "math", "flash": "flash", "efficient": "mem_efficient", "cudnn": "cudnn"}
-if os.environ.get("GPUMEND_CUDNN") == "off":
-    torch.backends.cudnn.enabled = False
+if "attention" in getattr(torch, "_gpumend_turned_off", ()):  # by the guard of a run on ZLUDA
+    _ATTENTION = {"math": "math"}
+elif "cudnn" in getattr(torch, "_gpumend_turned_off", ()):
     del _ATTENTION["cudnn"]
 
 

@@ -36,7 +36,9 @@ _FAULTS = {
 def _compute(run: ZludaRun, library: str, seconds: float) -> tuple[Judgement, str | None]:
     """With the device's name. A child for each, so that none can spoil the next."""
     wanted = case(library.lower(), np.random.default_rng(0))
-    child = Child(sys.executable, "cuda_libraries", {**os.environ, **run.for_worker()}, run.wrap)
+    child = Child(
+        sys.executable, "cuda_libraries", {**os.environ, **run.for_worker()}, run.through_launcher
+    )
     options = {"folder": run.libtorch.folder} if run.libtorch and library == "LibTorch" else {}
     try:
         reply, blobs = child.call(
@@ -111,5 +113,5 @@ def check(choice: Choice) -> Verification:
         summary if verdict == "ready" else findings[0].summary,
         findings,
         (Verified(Device("zluda", run.runtime.id, 0, name, gpu.arch), tuple(trials)),),
-        notes=tuple(zluda.tiers(run.situation)),
+        notes=(*zluda.tiers(run.situation), *run.notes()),
     )

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 
 from gpumend import slashes
-from gpumend.flows.zluda import runtimes
+from gpumend.flows.zluda import guard, runtimes
 from gpumend.model.errors import ChangeError
 from gpumend.model.facts import Facts
 from gpumend.rules import zluda, zluda_machine
@@ -24,6 +24,7 @@ class ZludaRun:
         self.obstacles = zluda_machine.obstacles(self.situation)
         self.libtorch = runtimes.default("libtorch")
         self._sdk, self.has_cudnn = zluda.sdk(self.situation), zluda.has_miopen(self.situation)
+        self.faults = zluda.faulty_paths(self.situation)
         if not self.obstacles:
             self.runtime = runtimes.choose(runtime)
 
@@ -34,7 +35,7 @@ class ZludaRun:
         folders = [folder, libraries, *([f"{self.libtorch.folder}/lib"] if self.libtorch else ())]
         search = "PATH" if on_windows else "LD_LIBRARY_PATH"
         entries = filter(None, [*map(slashes.native, folders), variables.get(search)])
-        changes = {search: os.pathsep.join(entries)}
+        changes = {search: os.pathsep.join(entries), **guard.changes(self.faults, variables)}
         if mask := zluda_machine.mask(self.situation):
             changes["HIP_VISIBLE_DEVICES"] = mask
         unless_set = {"ZLUDA_CC": _CAPABILITY}
@@ -51,15 +52,17 @@ class ZludaRun:
         return {**{k: v for k, v in unless_set.items() if k not in variables}, **changes}
 
     def for_worker(self) -> dict[str, str]:
-        own = {"GPUMEND_ZLUDA": slashes.native(self.runtime.folder)}
-        # With no MIOpen, ZLUDA's cuDNN opens a dialog and waits.
-        return {
-            **self.changes(os.environ),
-            **own,
-            **({} if self.has_cudnn else {"GPUMEND_CUDNN": "off"}),
-        }
+        return {**self.changes(os.environ), "GPUMEND_ZLUDA": slashes.native(self.runtime.folder)}
+
+    def notes(self) -> list[str]:
+        return guard.notes(self.faults, os.environ)
 
     def wrap(self, command: Sequence[str]) -> Sequence[str]:
+        """The command that starts one on ZLUDA, unless it is a Python that cannot be guarded."""
+        guard.require_reach(command, guard.turned_off(self.faults, os.environ))
+        return self.through_launcher(command)
+
+    def through_launcher(self, command: Sequence[str]) -> Sequence[str]:
         """zluda.exe joins its arguments with spaces and no quotes, so each is quoted for it."""
         launcher = f"{self.runtime.folder}/zluda.exe"
         if not os.path.isfile(launcher):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from functools import partial
 
 from gpumend import slashes
@@ -11,6 +12,7 @@ from gpumend.actions.journal import Journal
 from gpumend.actions.transaction import Sources, Transaction
 from gpumend.binaries.device_code import read_code
 from gpumend.flows.undo import recover, take_back_record
+from gpumend.flows.zluda import guard
 from gpumend.knowledge.zluda import REPLACED
 from gpumend.model.code import DeviceCode
 from gpumend.model.dialog import Dialog
@@ -61,15 +63,35 @@ def _wanted(runtime: Runtime, folder: str, with_cudnn: bool) -> list[str]:
     ]
 
 
-def _copies(runtime: Runtime, names: dict[str, str], folder: str, new: str) -> Sources:
+def _guard_files(folder: str, faults: Mapping[str, str]) -> dict[str, bytes]:
+    """Only Python's torch can be guarded, and only where Python reads .pth files."""
+    if folder.lower().endswith("/site-packages/torch/lib"):
+        return guard.staged_files(faults)
+    if folder.lower().endswith("/torch/lib"):
+        raise InputError(
+            f"the torch in {folder} is not in site-packages, so its fused attention would stay on "
+            "and give wrong numbers; gpumend run --zluda needs no staging"
+        )
+    return {}
+
+
+def _copies(
+    runtime: Runtime, names: dict[str, str], guarding: dict[str, bytes], folder: str, new: str
+) -> Sources:
+    # The guard comes first, so that a run that is cut off never leaves the DLLs without it.
+    sources = {name: f"{new}/{os.path.basename(name)}" for name in (*guarding, *names.values())}
+    for name, content in guarding.items():
+        files.write(sources[name], content)
     for name, own in names.items():
-        files.copy(f"{runtime.folder}/{name}", f"{new}/{own}")
-    hashed = tuple(File(own, copies.sha256(f"{new}/{own}") or "") for own in names.values())
-    files.write(f"{new}/{copies.RECORD}", copies.dump(Contents(runtime.id, hashed)))
-    return {f"{folder}/{name}": f"{new}/{name}" for name in (*names.values(), copies.RECORD)}
+        files.copy(f"{runtime.folder}/{name}", sources[own])
+    hashed = tuple(File(name, copies.sha256(path) or "") for name, path in sources.items())
+    sources[copies.RECORD] = f"{new}/{copies.RECORD}"
+    files.write(sources[copies.RECORD], copies.dump(Contents(runtime.id, hashed)))
+    return {slashes.abspath(f"{folder}/{name}"): path for name, path in sources.items()}
 
 
-def stage(program: str, runtime: Runtime, with_cudnn: bool, dialog: Dialog) -> bool:
+def stage(program: str, runtime: Runtime, faults: Mapping[str, str], dialog: Dialog) -> bool:
+    """`faults` are the paths of PyTorch that must be off here, with the reasons."""
     folder, journal = folder_of(program), Journal()
     if (
         slashes.realpath(folder)
@@ -77,6 +99,7 @@ def stage(program: str, runtime: Runtime, with_cudnn: bool, dialog: Dialog) -> b
         .startswith(slashes.realpath(os.environ["SYSTEMROOT"]).lower() + "/")
     ):
         raise InputError(f"{folder} is Windows' own, and gpumend does not change it")
+    guarding, with_cudnn = _guard_files(folder, faults), "cudnn" not in faults
     with journal.locked(dialog.say):
         recover(journal, dialog)
         # A file keeps the spelling that it has, so that it comes back with it.
@@ -86,7 +109,8 @@ def stage(program: str, runtime: Runtime, with_cudnn: bool, dialog: Dialog) -> b
         is_same = all(
             copies.sha256(f"{runtime.folder}/{n}") == copies.sha256(f"{folder}/{n}") for n in names
         )
-        if now and now.runtime == runtime.id and is_same:
+        is_guarded = all(Reader().data(f"{folder}/{n}") == data for n, data in guarding.items())
+        if now and now.runtime == runtime.id and is_same and is_guarded and not now.stale:
             dialog.say(f"ZLUDA {runtime.id} is staged in {folder} already.", "done")
             return True
         dialog.say(f"ZLUDA {runtime.id}, into {folder}", "stage")
@@ -94,6 +118,10 @@ def stage(program: str, runtime: Runtime, with_cudnn: bool, dialog: Dialog) -> b
             dialog.say(phrases.listed(added, 30), "add")
         if replaced := [own for own in names.values() if own.lower() in spelt]:
             dialog.say(f"{phrases.listed(replaced, 30)} (kept for unstage)", "replace")
+        if guarding:
+            dialog.say(f"{phrases.listed([*map(os.path.basename, guarding)])}, beside torch", "add")
+            for note in guard.notes(faults, {}):
+                dialog.say(note, "off")
         with Reader().guard(kernels := f"{folder}/torch_cuda.dll"):
             if lacks_ptx(DeviceCode(kernels, read_code(kernels))):
                 dialog.say("This torch has no PTX, so none of its own kernels will run.", "careful")
@@ -104,7 +132,7 @@ def stage(program: str, runtime: Runtime, with_cudnn: bool, dialog: Dialog) -> b
             with transaction.attempt():
                 transaction.exchange(
                     f"Stage ZLUDA {runtime.id}",
-                    partial(_copies, runtime, names, folder),
+                    partial(_copies, runtime, names, guarding, folder),
                     separable=True,
                 )
         except ChangeError as error:

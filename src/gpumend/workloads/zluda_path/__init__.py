@@ -1,0 +1,1 @@
+"""The folder that a run on ZLUDA has first on PYTHONPATH."""
