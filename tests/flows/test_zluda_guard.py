@@ -99,6 +99,17 @@ def test_a_programs_own_options_are_not_pythons(options):
     guard.require_reach([sys.executable, *options.split()], ["attention"])
 
 
+def test_an_embedded_python_must_read_pth_files_and_be_staged(tmp_path):
+    (program := tmp_path / "python.exe").touch(0o755)
+    for line, cure in (("#import site", "add the line `import site`"), ("import site", "stage")):
+        (tmp_path / "python311._pth").write_text(f".\n{line}\n")
+        with pytest.raises(InputError, match=cure):
+            guard.require_reach([str(program)], ["attention"])
+    (site := tmp_path / "Lib/site-packages").mkdir(parents=True)
+    (site / "gpumend-zluda.pth").touch()
+    guard.require_reach([str(program)], ["attention"])
+
+
 def test_cudnn_is_faulty_only_on_the_card_where_it_hangs():
     assert list(zluda.faults(["gfx1200"])) == ["attention"]
     assert list(zluda.faults(["gfx1200", "gfx1150"])) == ["attention", "cudnn"]

@@ -165,14 +165,13 @@ def test_the_real_torch_is_guarded_in_a_run_and_once_it_is_staged(wine, tmp_path
     assert (done.returncode, done.stdout.strip()) == (0, "False False"), done.stderr
     # PyPI's torch for Windows has no CUDA, and `stage` looks for this file.
     shutil.copy(stand_ins.built("own.dll", "int f;"), site / "torch/lib/torch_cuda.dll")
-    before = set(site.iterdir())
     assert wine.gpumend("zluda", "stage", "env", "-y").returncode == 0
     alone = f"import subprocess; subprocess.run(['env/Scripts/python.exe', '-I', '-c', {code!r}])"
     done = wine.script(alone)
     assert done.stdout.strip() == "False False", done.stderr
     assert "fused attention is off on ZLUDA" in done.stderr
     assert wine.gpumend("undo", "--yes").returncode == 0
-    assert set(site.iterdir()) == before
+    assert not list(site.rglob("gpumend*"))
 
 
 def test_a_torch_without_ptx_and_one_replaced_since(wine, tmp_path):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from gpumend.knowledge.zluda import GUARD_MODULE, GUARD_STARTER
 from gpumend.model.errors import InputError
+from gpumend.probes.reader import Reader
 from gpumend.workloads.zluda_path import gpumend_zluda
 from gpumend.workloads.zluda_path.gpumend_zluda import KEEP, OFF, listed
 
@@ -54,6 +55,21 @@ def staged_files(faults: Mapping[str, str]) -> dict[str, bytes]:
     }
 
 
+def _embedded_paths(prefix: str) -> list[str]:
+    """An embedded Python takes its path from such a file, and ignores PYTHONPATH."""
+    return glob.glob(f"{glob.escape(prefix)}/python*._pth")
+
+
+def require_site(prefix: str) -> None:
+    """An embedded Python reads no .pth file unless it is told to."""
+    for path in _embedded_paths(prefix):
+        if "import site" not in map(str.strip, (Reader().text(path) or "").splitlines()):
+            raise InputError(
+                f"gpumend cannot turn off what goes wrong on ZLUDA in this Python; add the line "
+                f"`import site` to {path}"
+            )
+
+
 def _flags(arguments: Sequence[str]) -> str:
     """The letters of Python's own options, which end at its script, command or module."""
     letters, words = "", iter(arguments)
@@ -75,6 +91,7 @@ def require_reach(command: Sequence[str], paths: Sequence[str]) -> None:
     if not paths or program is None or not _PYTHON.fullmatch(os.path.basename(program)):
         return
     folder, flags = os.path.dirname(os.path.abspath(program)), _flags(command[1:])
+    require_site(folder)
     is_staged = any(
         os.path.exists(f"{prefix}/Lib/site-packages/{os.path.basename(GUARD_STARTER)}")
         for prefix in (folder, os.path.dirname(folder))
@@ -82,7 +99,7 @@ def require_reach(command: Sequence[str], paths: Sequence[str]) -> None:
     ignoring = [flag for flag in flags if flag == "S" or (flag in "IE" and not is_staged)]
     if ignoring:
         cause, cure = f"with -{ignoring[0]}", f"Leave -{ignoring[0]} out"
-    elif glob.glob(f"{glob.escape(folder)}/python*._pth") and not is_staged:
+    elif _embedded_paths(folder) and not is_staged:
         cause, cure = "that is embedded", "Run gpumend zluda stage on it first"
     else:
         return

@@ -66,6 +66,7 @@ def _wanted(runtime: Runtime, folder: str, with_cudnn: bool) -> list[str]:
 def _guard_files(folder: str, faults: Mapping[str, str]) -> dict[str, bytes]:
     """Only Python's torch can be guarded, and only where Python reads .pth files."""
     if folder.lower().endswith("/site-packages/torch/lib"):
+        guard.require_site(slashes.normpath(f"{folder}/../../../.."))
         return guard.staged_files(faults)
     if folder.lower().endswith("/torch/lib"):
         raise InputError(
