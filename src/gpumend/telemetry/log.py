@@ -88,7 +88,7 @@ def _require_reading(line: str) -> None:
         reading = json.loads(line)
         if isinstance(reading, dict) and {"schema", "time", "gpus"} <= reading.keys():
             return
-    raise _Unfit("its first line is something else than a reading in JSON; remove that line")
+    raise _Unfit("its first line is something else than a reading in JSON; begin it with one")
 
 
 class Log:
