@@ -107,7 +107,7 @@ def test_names_stay_text(tmp_path):
     )
     assert set(rendered(odd[0]).tags) == set(rendered(plain[0]).tags)
     assert Page(odd[1]).tags == Page(plain[1]).tags
-    assert safe(NASTY) in Page(odd[1]).text
+    assert re.search(r"<anon\d+>x<", Page(odd[1]).text)
     others = [
         run(GPUMEND, *words, check=False).stdout
         for words in (["diff", EXAMPLES["healthy"], path], ["fleet", folder])
@@ -164,8 +164,34 @@ END
         """,
         needs=["cuda11"],
     )
-    assert said.count("/data/host/cuda") >= 3
+    assert len(re.findall(r"/data/anon\d+/cuda", said)) >= 3
     assert not re.findall(rf"{token[3:]}|hunter22|zsofia|brie-lab7|5ec2e7", said)
+
+
+def test_no_login_or_project_is_in_a_report():
+    folders = ["/dev/shm/jdo", "/data/python-packages/jdo", "/data/jdo-envs", "/home/staff/mgarcia"]
+    folders += ["/scratch/proj1/mgarcia", "/gpfs/home/mgarcia", "/home/John Smith"]
+    machine = {
+        "gpus": ["rtx3090"],
+        "driver": "580.95.05",
+        "env": "tf212",
+        "setup": "sed -i 's/^user:/jdo:/' /etc/passwd",
+        "vars": {"USER": "jdo", "LD_LIBRARY_PATH": ":".join(f"{f}/lib" for f in folders)},
+    }
+    said = script(
+        machine,
+        """
+        V=AcmeBank/.venv; mkdir -p $V/bin $V/lib/python3.11
+        cp -a $VIRTUAL_ENV/pyvenv.cfg $V; cp -a $VIRTUAL_ENV/bin/python* $V/bin
+        ln -s $VIRTUAL_ENV/lib/python3.11/site-packages $V/lib/python3.11
+        gpumend report --python $V -o report.md; cat report.md; gpumend report --html --python $V
+        gpumend snapshot --python $V -o then.json; cat then.json
+        ends 1 'do not differ' gpumend diff report.md --python $V
+        """,
+    )
+    assert len(re.findall(r"/anon\d+/\.venv/lib/python3.11/site-packages/tensorflow", said)) >= 3
+    assert "LD_LIBRARY_PATH=/dev/shm/anon" in said
+    assert not re.findall("jdo|mgarcia|Smith|AcmeBank|before you share", said)
 
 
 def test_what_explains_the_fault_comes_first():
@@ -199,7 +225,8 @@ def test_it_worked_yesterday():
         {"gpus": ["rx6800xt"], "env": "torch-rocm"},
         """
         gpumend snapshot -o then.json; gpumend diff then.json
-        HSA_OVERRIDE_GFX_VERSION=11.0.0 gpumend diff then.json || test $? = 1
+        export HSA_OVERRIDE_GFX_VERSION=11.0.0
+        ends 1 'Only this machine has' gpumend diff then.json
         """,
     )
     assert "do not differ" in said

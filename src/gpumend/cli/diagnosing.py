@@ -161,7 +161,7 @@ def explain(
 @options.timeout
 @click.option("--json", is_flag=True, expose_value=False, hidden=True)
 def snapshot(output: str, python: str | None, timeout: float) -> int:
-    """Record this machine as JSON, without user names, host names or UUIDs.
+    """Record this machine as JSON, with an alias for every name that is not known to be public.
 
     \b
     Example:
@@ -170,10 +170,7 @@ def snapshot(output: str, python: str | None, timeout: float) -> int:
     api.snapshot(output, python=python, timeout=timeout, waiting=waiting)
     if output != "-":
         click.echo(
-            safe(
-                f"Wrote {output}; it names folders, so read it before you share it. To diagnose "
-                f"it anywhere: gpumend check --from {output}"
-            ),
+            safe(f"Wrote {output}. To diagnose it anywhere: gpumend check --from {output}"),
             err=True,
         )
     return 0

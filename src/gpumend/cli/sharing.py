@@ -10,7 +10,7 @@ import click
 from gpumend.cli import options
 from gpumend.cli.output import echo, show, status_of, waiting
 from gpumend.cli.status import Status
-from gpumend.flows.record import record_here
+from gpumend.flows.record import comparable, examine_here, record_here
 from gpumend.model.errors import InputError
 from gpumend.quoting import safe
 from gpumend.snapshots import file
@@ -48,7 +48,7 @@ def report(
 ) -> int:
     """Describe this machine, its faults, and any RESULTS saved by verify, bench or stress.
 
-    Names of users and hosts, UUIDs and tokens are left out. explain and diff read it back.
+    Every name that is not known to be public gets an alias. explain and diff read it back.
 
     \b
     Examples:
@@ -66,7 +66,7 @@ def report(
         os.path.exists(p) and os.path.samefile(p, output) for p in (*saved, source or "")
     ):
         raise InputError(f"--output: {output} is one of the files to be read")
-    snapshot = file.read(source) if source else record_here(python, timeout, waiting)
+    snapshot = file.read(source) if source else examine_here(python, timeout, waiting)
     snapshot, diagnosis, measured = for_report(snapshot, saved)
     is_page = as_html or output.lower().endswith((".html", ".htm"))
     render = document.html if is_page else document.markdown
@@ -76,7 +76,7 @@ def report(
         echo(text.rstrip("\n"))
     else:
         file.write_text(text, output)
-        echo(safe(f"Wrote {output}; it names folders, so read it before you share it."), err=True)
+        echo(safe(f"Wrote {output}."), err=True)
     return 0
 
 
@@ -104,7 +104,7 @@ def diff(
         raise InputError("--python is for this machine, so it does not go with B")
     first = file.read(a)
     second = file.read(b) if b else record_here(python, timeout, waiting)
-    found = contrast.diff((a, b or "this machine"), first.facts, second.facts)
+    found = contrast.diff((a, b or "this machine"), *comparable(first.facts, second.facts))
     show(found, render_diff, verbose, as_json)
     return status_of(found.verdict_b)
 

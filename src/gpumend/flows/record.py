@@ -8,10 +8,10 @@ from collections.abc import Callable
 
 from gpumend import slashes
 from gpumend.clock import timestamp
-from gpumend.model.facts import Snapshot
+from gpumend.model.facts import Facts, Snapshot
 from gpumend.model.product import VERSION
 from gpumend.probes.collect import collect
-from gpumend.snapshots.privacy import Identity, anonymise
+from gpumend.snapshots.privacy import Identity, anonymise, for_sharing, has_aliases
 
 
 def own_identity(user: str = "user") -> Identity:
@@ -20,6 +20,18 @@ def own_identity(user: str = "user") -> Identity:
     return Identity(user, home, platform.node(), tuple(filter(None, names)))
 
 
+def examine_here(python: str | None, timeout: float, waiting: Callable[[str], None]) -> Snapshot:
+    """The result still holds private names, so it must not be written out as it is."""
+    return Snapshot(collect(python, timeout, waiting), VERSION, timestamp())
+
+
 def record_here(python: str | None, timeout: float, waiting: Callable[[str], None]) -> Snapshot:
-    facts = collect(python, timeout, waiting)
-    return Snapshot(anonymise(facts, own_identity(facts.host.user)), VERSION, timestamp())
+    snapshot = examine_here(python, timeout, waiting)
+    return for_sharing(snapshot, (), own_identity(snapshot.facts.host.user))[0]
+
+
+def comparable(a: Facts, b: Facts) -> tuple[Facts, Facts]:
+    """A snapshot of an earlier release holds names where a later one holds aliases."""
+    if not (has_aliases(a) or has_aliases(b)):
+        return a, b
+    return anonymise(a, own_identity()), anonymise(b, own_identity())

@@ -11,26 +11,21 @@ from gpumend.model.findings import Report
 from gpumend.model.results import Result
 from gpumend.rules.diagnose import diagnose
 from gpumend.snapshots import results
-from gpumend.snapshots.privacy import anonymise, anonymise_result
+from gpumend.snapshots.privacy import for_sharing
 
 
 def for_report(snapshot: Snapshot, saved: Sequence[str]) -> tuple[Snapshot, Report, list[Result]]:
     """A fault in a result decides the verdict, and goes into the snapshot for `explain` to find."""
-    identity = own_identity()
-    measured = [anonymise_result(results.read(path), identity) for path in saved]
+    identity = own_identity(snapshot.facts.host.user)
+    snapshot, measured = for_sharing(snapshot, [results.read(path) for path in saved], identity)
     computed = (
         replace(finding, steps=())
         for result in measured
         for finding in result.findings
         if finding.basis == "computed" and finding.severity == "error"
     )
-    facts = anonymise(snapshot.facts, identity)
-    report = diagnose(facts)
+    report = diagnose(snapshot.facts)
     broken = next((result for result in measured if result.verdict == "broken"), None)
     if broken and report.verdict != "broken":
         report = replace(report, verdict="broken", summary=broken.summary)
-    return (
-        replace(snapshot, facts=facts, computed=(*snapshot.computed, *computed)),
-        report,
-        measured,
-    )
+    return replace(snapshot, computed=(*snapshot.computed, *computed)), report, measured

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from gpumend.knowledge.causes import causes
+from gpumend.model.aliases import unnumbered
 from gpumend.model.contrast import Change, Diff
 from gpumend.model.facts import Facts
 from gpumend.model.findings import Finding
@@ -16,13 +18,30 @@ Traits = Mapping[str, Trait]
 _NAMED, _SAME_LINK = 2, 1
 
 
+def comparable_traits(facts: Facts) -> dict[str, Trait]:
+    """Two snapshots number their aliases apart, and one new name would shift all that follow."""
+    found: dict[str, Trait] = {}
+    seen: Counter[str] = Counter()
+    versions = {x.path: x.version for framework in facts.frameworks for x in framework.libraries}
+    for trait in traits(facts).values():
+        what = unnumbered(trait.what)
+        seen[what] += 1
+        if seen[what] > 1:
+            what += f" ({seen[what]})"
+        value = unnumbered(trait.value)
+        if value != trait.value and (version := versions.get(trait.value)):
+            value += f" ({version})"  # which tells two copies in private folders apart
+        found[what] = Trait(trait.link, what, value)
+    return found
+
+
 def _has(text: str, word: str) -> bool:
     return len(word) > 2 and bool(re.search(rf"(?<![\w.-]){re.escape(word)}(?![\w-]|\.\d)", text))
 
 
 def _bearing(finding: Finding, trait: Trait, values: Sequence[str]) -> int:
     """A finding quotes what decides it, and belongs to a link of the chain."""
-    text = " ".join((finding.summary, *finding.evidence))
+    text = unnumbered(" ".join((finding.summary, *finding.evidence)))
     words = [trait.what.partition(" for ")[0], *values] if trait.what != "cards" else []
     words += [re.sub(r"^\d+ x | \(.*", "", part) for value in values for part in value.split(", ")]
     is_named = any(_has(text, word) for word in words if word not in ("not found", "kernel"))
@@ -65,7 +84,7 @@ def diff(names: tuple[str, str], a: Facts, b: Facts) -> Diff:
         if (finding.id, finding.severity) not in known and not finding.follows_from
         if finding.severity != "info" or finding.id == "gpu.absent"
     )
-    found = changes(traits(a), traits(b), faults)
+    found = changes(comparable_traits(a), comparable_traits(b), faults)
     verdicts = first.verdict, second.verdict
     if faults:
         summary = f"Only {names[0] if is_mended else names[1]} has {faults[0].id}."

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from gpumend.model.contrast import Fleet, Group, Silent
 from gpumend.model.facts import Facts
 from gpumend.model.results import Verification
-from gpumend.rules.contrast import Traits, changes
+from gpumend.rules.contrast import Traits, changes, comparable_traits
 from gpumend.rules.diagnose import diagnose
-from gpumend.rules.traits import traits
 
 _COMPARED = 8  # the largest groups, which an odd one may be a copy of
 _DESCRIBING = ("cards", "libcuda", "torch", "tensorflow", "jax")
@@ -28,7 +27,7 @@ class Census:
         self.silent: list[Silent] = []
 
     def add(self, node: str, facts: Facts, verified: Verification | None = None) -> None:
-        report, own = diagnose(facts), traits(facts)
+        report, own = diagnose(facts), comparable_traits(facts)
         computed = verified.findings if verified and report.verdict == "ready" else ()
         findings = tuple(
             f for f in (*computed, *report.findings) if f.severity != "info" and not f.follows_from
