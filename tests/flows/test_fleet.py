@@ -63,7 +63,11 @@ def test_the_parcel_checks_and_verifies_where_there_is_no_gpumend(tmp_path):
     }
     said = script(
         {**machine, "env": "onnxruntime-cpu"},
-        "! /usr/bin/python3 -c 'import gpumend' 2>/dev/null; /usr/bin/python3 - </tmp/given/parcel; ! ls -d /tmp/gpumend-???????? 2>/dev/null",
+        """
+        ends 1 'No module named' /usr/bin/python3 -c 'import gpumend' >/dev/null
+        /usr/bin/python3 - </tmp/given/parcel
+        never compgen -G '/tmp/gpumend-????????'
+        """,
     )
     output = said.replace(" gpumend-verified", "\ngpumend-verified").encode()
     snapshot, verified = node.read(node.Answer("n", output), True)

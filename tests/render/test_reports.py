@@ -13,8 +13,9 @@ from markdown_it import MarkdownIt
 import gpumend
 from gpumend.model.facts import Facts, Variable
 from gpumend.quoting import safe
-from gpumend.render import document
+from gpumend.render import bug_report, document
 from gpumend.rules.contrast import diff
+from gpumend.rules.diagnose import diagnose
 from gpumend.snapshots import file
 from tests.conftest import GPUMEND, ROOT, run
 from tests.flows.staging import script
@@ -101,13 +102,17 @@ def test_names_stay_text(tmp_path):
     )
     (folder := tmp_path / "nodes").mkdir()
     file.write(replace(snapshot, facts=facts), str(path := folder / "a\x1b[2J.json"))
+    # Rendered directly, because `report` would give most of the name an alias first.
     plain, odd = (
-        [run(GPUMEND, "report", "--from", source, *flags).stdout for flags in ([], ["--html"])]
-        for source in (EXAMPLES["gtx1080"], path)
+        [
+            render(bug_report.blocks(one, diagnose(one.facts), []), file.one_line(one))
+            for render in (document.markdown, document.html)
+        ]
+        for one in (snapshot, replace(snapshot, facts=facts))
     )
     assert set(rendered(odd[0]).tags) == set(rendered(plain[0]).tags)
     assert Page(odd[1]).tags == Page(plain[1]).tags
-    assert re.search(r"<anon\d+>x<", Page(odd[1]).text)
+    assert safe(NASTY) in Page(odd[1]).text
     others = [
         run(GPUMEND, *words, check=False).stdout
         for words in (["diff", EXAMPLES["healthy"], path], ["fleet", folder])

@@ -21,10 +21,12 @@ from gpumend.model.facts import Facts, Snapshot
 from gpumend.model.findings import Gap
 from gpumend.model.machine import Gpu, Host, KernelEvent, Toolkit
 from gpumend.model.record import record
+from gpumend.model.results import OPERATORS, Device, Trial, Verification, Verified
 from gpumend.render import bug_report, document
 from gpumend.rules.contrast import diff
 from gpumend.rules.diagnose import diagnose
 from gpumend.rules.fleet import Census
+from gpumend.rules.results import of_trials
 from gpumend.snapshots import file, results
 from gpumend.snapshots.privacy import Identity, anonymise, for_sharing
 from gpumend.snapshots.scrubber import SYSTEM, VERSION, Scrubber
@@ -167,6 +169,17 @@ def test_no_name_in_a_saved_result_is_shared(path, seed, tmp_path):
     saved.write_text(json.dumps({**json.loads(path.read_text()), **codec.encode(planted)}))
     assert planter.found_in(saved.read_text())
     assert planter.found_in("".join(shared_texts(Snapshot(nvidia()), [str(saved)]))) == []
+
+
+@pytest.mark.parametrize("outcome", ["wrong", "crashed", "hung", "inconclusive", "unsupported"])
+def test_gpumends_own_findings_stay_readable(outcome):
+    device = Device("torch", "2.6.0+cu124", 0, "NVIDIA GeForce RTX 4090 Laptop GPU", "sm_89")
+    names = (*OPERATORS, "attention-flash")
+    trials = (Trial(name, "bf16", "backward", outcome, detail="it is all zeros") for name in names)
+    verified = Verified(device, tuple(trials))
+    findings = tuple(replace(finding, steps=()) for finding in of_trials(verified))
+    result = Verification("broken", findings[0].summary, findings, (verified,))
+    assert for_sharing(Snapshot(Facts()), [result], NOBODY)[1] == [result]
 
 
 def test_a_field_that_is_added_later_is_safe():

@@ -35,7 +35,7 @@ _NAMES = (
 )
 _VERSIONS = (
     "version driver_version toolkit cudnn requires pins built_for_python msvc_runtime glibc build "
-    "runtime gpumend"
+    "runtime gpumend requirement conda_build"
 )
 _SYSTEMS = (
     "system kernel newest machine Host.distribution distribution_ids distribution_version "
@@ -102,8 +102,9 @@ class _Anonymiser:
         private = (identity.user, identity.host, identity.host.partition(".")[0])
         self._scrubber = scrubber = Scrubber(taken, (*private, *identity.other_users))
         self._home = identity.home.rstrip("/")
-        devices = (*facts.gpus, *facts.kernel.kfd, *facts.nvml.devices, *facts.cuda.devices)
-        uuids = dict.fromkeys(d.uuid.upper() for d in (*devices, *facts.hip.devices) if d.uuid)
+        known = [gpu.uuid for gpu in facts.gpus] + [node.uuid for node in facts.kernel.kfd]
+        known += [d.uuid for api in (facts.nvml, facts.cuda, facts.hip) for d in api.devices]
+        uuids = dict.fromkeys(uuid.upper() for uuid in known if uuid)
         self._uuids = {uuid: f"GPU-{number:016x}" for number, uuid in enumerate(uuids, 1)}
         by_names: dict[str, Callable[[str], str]] = {
             _PATHS: scrubber.path,
@@ -126,7 +127,7 @@ class _Anonymiser:
 
     def record(self, record: Any) -> Any:
         changes = {}
-        for name, kind, _ in codec.members(type(record)):
+        for name, kind, _ in codec.members(record.__class__):
             if not _is_literal(kind):
                 qualified = f"{type(record).__name__}.{name}"
                 key = qualified if qualified in self._treatments else name
