@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from collections import Counter
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from gpumend.binaries.device_code import read_code
 from gpumend.binaries.elf import read_linkage
 from gpumend.binaries.symbols import imported_symbols
-from tests.conftest import GPUMEND, ROOT, cuda_tool, each, program, run, wheels
+from tests.conftest import ROOT, cuda_tool, each, program, run, wheels
 from tests.machines.test_machines import CASES, staged
 
 MAIN = {
@@ -89,7 +90,12 @@ def test_the_real_loader_maps_the_files_that_we_predict(name):
     framework, opened = MACHINES[name]
     script = f"""
         python {ROOT}/tests/rig/start_framework.py {framework} --maps maps >/dev/null 2>&1
-        {GPUMEND} snapshot -o snapshot.json
+        {sys.executable} -I - <<'END'
+# `gpumend snapshot` would give the folders aliases.
+from gpumend.flows.record import examine_here
+from gpumend.snapshots import file
+file.write(examine_here(None, 60, lambda _: None), "snapshot.json")
+END
         python - <<'END'
 import json, os
 facts = json.load(open("snapshot.json"))["facts"]["environment"]["frameworks"][0]

@@ -117,9 +117,9 @@ class Scrubber:
         for index, part in enumerate(parts):
             is_in_package = index == 1 and parent in entries("packages with files")
             if is_in_package or parent in ("site-packages", "dist-packages", "$site"):
-                kinds = (*kinds, *NAME)
+                kinds = tuple({*kinds, *NAME})
             elif f"{grandparent}/{parent}" in entries("kernel folders"):
-                kinds = (*kinds, *SYSTEM)
+                kinds = tuple({*kinds, *SYSTEM})
             is_top = index == 1 and not parts[0] and part in entries("top")
             kept = part if is_top else self._part(part, parent, kinds)
             pieces[2 * index] = kept
