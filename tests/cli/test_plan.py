@@ -96,6 +96,7 @@ def test_requirements_files_as_people_save_them(tmp_path, encode):
         files=[tmp_path / "r.txt"], gpus=["sm_86"], python_version="3.12", os="linux"
     )
     assert found.requirements == ("torch==2.8.0", "torchvision==0.23.0", "tqdm==4.66.0")
+    assert found.constraints == ("torch<2.9",)
     assert len(found.warnings) == 5
 
 
@@ -216,6 +217,20 @@ def test_a_newer_release_is_read_from_the_users_index_by_range(tmp_path):
     assert "architectures are assumed" in found["warnings"][0]
     assert all(part for path, part in asked if path.endswith(".whl"))
     assert "could not be asked" in document("torch==7.0.0", env=env)["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("pin", "said"),
+    [
+        ("torch==2.7.0.dev20250101+cu128", "is a nightly or a pre-release"),
+        ("torch==2.16.0rc1", "is a nightly or a pre-release"),
+        ("torch==2.6.0.post30", "No GPU build of torch==2.6.0.post30 is known"),
+        ("torch>2.6.0,<2.6.1,!=99", "No GPU build of"),
+        ("torch==99.0.0.dev1", "is newer than gpumend's tables"),
+    ],
+)
+def test_a_version_is_called_newer_only_if_it_is(pin, said):
+    assert said in document(pin, "--offline")["reasons"][0]
 
 
 def test_options_are_read_as_pip_reads_them(tmp_path):

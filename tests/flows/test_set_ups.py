@@ -23,7 +23,7 @@ def test_a_radeon_rx_6800_xt_with_pytorch(index):  # noqa: F811
         + OWN
         + """
         is device.permission
-        gpumend fix --system --yes && exit 1
+        ends 1 'log in again' gpumend fix --system --yes
         login() { sudo -u user env -i HOME=$HOME PATH="$PATH" VIRTUAL_ENV="$VIRTUAL_ENV" bash -c '. ~/.bashrc; "$@"' - "$@"; }
         gpumend() { login /tmp/gpumend "$@"; }
         gpumend fix --yes; is ready
@@ -43,7 +43,9 @@ def test_a_radeon_rx_6800_xt_with_pytorch(index):  # noqa: F811
 
 def test_a_gtx_1660_ti_with_tensorflow_2_11():
     updated = {"gpus": ["gtx1660ti"], "driver": "535.183.01", "loaded": "535.54.03", "env": "tf212"}
-    assert "Restart the machine" in script(updated, "is driver.version-mismatch; gpumend || true")
+    assert "Restart the machine" in script(
+        updated, "is driver.version-mismatch; ends 1 Restart gpumend"
+    )
     python = Path((find_python(["3.10"]) or lacking("needs Python 3.10"))[1]).resolve()
     python = Path(run(python, "-c", "import sys; print(sys.executable)").stdout.strip())
     said = on(

@@ -6,9 +6,12 @@ import json
 import os
 import re
 import subprocess
+import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
+from gpumend.model import credentials, requirements
 from gpumend.model.actions import Packages
 from gpumend.model.errors import ChangeError
 from gpumend.model.requirements import exact
@@ -26,6 +29,7 @@ _UV_LISTS = {
     "--extra-index-url": ("UV_EXTRA_INDEX_URL", " "),
     "--find-links": ("UV_FIND_LINKS", ","),
 }
+_UV_SECRET = re.compile(r"UV_INDEX_\w+_PASSWORD")
 _UV_VARIABLES = {"cert": "SSL_CERT_FILE", "client-cert": "SSL_CLIENT_CERT", "proxy": "ALL_PROXY"}
 
 
@@ -51,22 +55,31 @@ class Installer:
         version = release(interpreter.version)
         uv = installers.find_uv(os.environ) if version >= (3, 8) else None
         pip = installers.find_pip(interpreter)
-        self._own_indexes = installers.uv_has_indexes(os.environ)
-        for_pip = (
-            {} if self._own_indexes else installers.pip_settings(os.environ, interpreter.prefix)
-        )
-        self.has_mirror = self._own_indexes or any("index" in key for key in for_pip)
-        self.name = wanted or ("pip" if not uv or (for_pip and pip) else "uv")
+        self._uv = installers.uv_settings(os.environ)
+        of_pip = installers.pip_settings(os.environ, interpreter.prefix)
+        for_pip = {} if self._uv.has_indexes else of_pip
+        self.has_mirror = self._uv.has_indexes or bool(self._uv.find_links)
+        self.has_mirror |= any("index" in key for key in for_pip)
+        prefers_pip = for_pip and pip and not self._uv.find_links
+        self.name = wanted or ("pip" if not uv or prefers_pip else "uv")
+        no_index = of_pip.get("no-index", "0").lower() not in ("0", "false", "no", "off")
+        self._no_index = no_index if self.name == "pip" or for_pip else self._uv.no_index
+        self._absent: set[str] = set()  # pages that the maker's index has turned out to lack
+        addresses = [*of_pip.values(), *self._uv.further_indexes, *self._uv.find_links]
+        addresses.append(self._uv.default_index or "")
+        addresses += [value for name, value in os.environ.items() if name.lower().endswith("proxy")]
+        self._secrets = {x for address in addresses for x in credentials.found_in(address)}
+        self._secrets.update(v for k, v in os.environ.items() if _UV_SECRET.fullmatch(k))
         self._can_resolve = True
         if self.name == "uv" and uv:
             self._command = [uv, "pip", "install", "--python", interpreter.path]
-            self._command += ["--no-index"] * (
-                for_pip.get("no-index", "0").lower() not in ("0", "false", "no", "off")
-            )
+            if no_index and for_pip:
+                self._command.append("--no-index")
             for key, flag in _UV_FLAGS.items():
                 self._command += _repeated(flag, for_pip.get(key, "").split())
             translated = {new: for_pip[key] for key, new in _UV_VARIABLES.items() if key in for_pip}
-            self._variables = {**uv_variables(), **translated}
+            # A credential that was broken over two lines could not be found and masked.
+            self._variables = {**uv_variables(), **translated, "UV_NO_WRAP": "1"}
         elif self.name == "pip" and pip:
             isolated = "-BI" if version >= (3, 4) else "-BEs"
             self._command = [interpreter.path, isolated, *pip[0], "install"]
@@ -78,15 +91,14 @@ class Installer:
             raise ChangeError(f"there is no {lacking} for {interpreter.path}; install it first")
 
     def _sources(self, packages: Packages) -> list[str]:
-        flags = [*packages.options, *_repeated("--extra-index-url", packages.indexes)]
-        flags += _repeated("--find-links", packages.find_links)
+        links = [url for url in (*packages.pages, *packages.find_links) if url not in self._absent]
+        if self._no_index or "--no-index" in packages.options:
+            links = []
+        flags = [*packages.options, *_repeated("--find-links", links)]
         return self._for_uv(flags, packages) if self.name == "uv" else flags
 
     def _for_uv(self, flags: list[str], packages: Packages) -> list[str]:
-        """Makes uv take the flags as pip would."""
-        if installers.uv_picks_torch(os.environ) and any(
-            line.startswith("torch") for line in packages.install
-        ):
+        if self._uv.picks_torch and any(line.startswith("torch") for line in packages.install):
             raise ChangeError(
                 "torch-backend in uv's settings would overrule the build that was chosen; "
                 "remove it, or add --installer pip"
@@ -95,23 +107,46 @@ class Installer:
         for flag, (name, separator) in _UV_LISTS.items():  # a flag would replace its variable
             if flag in flags:
                 own += _repeated(flag, filter(None, os.environ.get(name, "").split(separator)))
-        if "--extra-index-url" in flags and "UV_INDEX_STRATEGY" not in os.environ:
-            # A vendor's index has stale copies of common packages, so uv must look past it. With
-            # further indexes of the user's, it seeks no newer namesake of what they hold.
-            has_more = installers.uv_has_further_indexes(os.environ)
-            own += ["--index-strategy", "unsafe-first-match" if has_more else "unsafe-best-match"]
         return [*own, *flags]
 
+    def _filled(self, word: str) -> str:
+        """The word with its placeholders' values, which are secrets from now on."""
+        for name in credentials.PLACEHOLDER.findall(word):
+            if name not in os.environ:
+                raise ChangeError(f"the requirements use ${{{name}}}, and that variable is not set")
+            self._secrets.add(os.environ[name])
+        filled = credentials.expanded(word, os.environ)
+        self._secrets.update(credentials.found_in(filled))
+        return filled
+
+    def _masked(self, text: str) -> str:
+        passwords = (secret.partition(":")[2] for secret in self._secrets if "://" not in secret)
+        return credentials.masked(text, [*self._secrets, *passwords])
+
     def _run(self, arguments: list[str], *, capture: bool = False) -> str:
-        done = subprocess.run(
-            [*self._command, *arguments],
+        """What the installer says is returned, and unless it is captured, passed on as well."""
+        heard = []
+        with subprocess.Popen(
+            [*self._command, *map(self._filled, arguments)],
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL if capture else 2,
-            stderr=subprocess.PIPE if capture else None,
+            stdout=subprocess.DEVNULL if capture else subprocess.PIPE,
+            stderr=subprocess.PIPE if capture else subprocess.STDOUT,
             env=self._variables,
-        )
-        said = (done.stderr or b"").decode(errors="replace")
-        if done.returncode:
+            errors="replace",
+            encoding="utf-8",
+        ) as child:
+            try:
+                for line in child.stderr or child.stdout or ():
+                    if capture:
+                        heard.append(line)
+                    else:
+                        print(self._masked(line), end="", file=sys.stderr, flush=True)
+            except BaseException:
+                child.kill()
+                raise
+        said = "".join(heard)
+        if child.returncode:
+            said = self._masked(said)
             lines = [
                 line.strip(" \u00d7\u2502\u251c\u2570\u2500\u25b6")
                 for line in said.splitlines()
@@ -134,14 +169,31 @@ class Installer:
             return list(packages.install)
         if not self._can_resolve:
             return None
-        flags = ["--dry-run", *self._sources(packages), *self._constraints(packages, scratch)]
-        flags += ["--force-reinstall", "--no-deps"] * packages.again
+        flags = ["--dry-run", *self._constraints(packages, scratch)]
+        flags += ["--force-reinstall", "--no-deps"] if packages.again else []
         if self.name == "uv":
-            said = self._run(
-                [*flags, "--color=never", "--", *map(exact, packages.install)], capture=True
-            )
-            lines = re.findall(r"(?m)^ \+ (.+)$", said)
-            return [re.sub(r"==\S+ \(from (\S+)\)$", r" @ \1", line) for line in lines]
+            pins = self._ask_uv(packages, flags)
+        else:
+            pins = self._ask_pip(packages, [*flags, *self._sources(packages)], scratch, quietly)
+        return [_as_given(pin, packages) for pin in pins]
+
+    def _ask_uv(self, packages: Packages, flags: list[str]) -> list[str]:
+        words = [*flags, *self._sources(packages), "--color=never", "--"]
+        try:
+            said = self._run([*words, *map(exact, packages.install)], capture=True)
+        except Unresolved as error:
+            # pip passes over a page that is not there, and uv stops. The build may not need it.
+            named = {page for page in packages.pages if page in str(error)} - self._absent
+            if not named or not re.search(r"\b40[34]\b", str(error)):
+                raise
+            self._absent |= named
+            return self._ask_uv(packages, flags)
+        lines = re.findall(r"(?m)^ \+ (.+)$", said)
+        return [re.sub(r"==\S+ \(from (\S+)\)$", r" @ \1", line) for line in lines]
+
+    def _ask_pip(
+        self, packages: Packages, flags: list[str], scratch: str, quietly: bool
+    ) -> list[str]:
         self._run(
             [*flags, "--report", f"{scratch}/report.json", "--", *map(exact, packages.install)],
             capture=quietly,
@@ -160,17 +212,34 @@ class Installer:
             return []
         with open(f"{scratch}/constraints.txt", "w", encoding="utf-8") as file:
             file.write("\n".join(packages.constraints))
+        for line in packages.constraints:  # the installer fills them in, and may quote them
+            self._filled(line)
         return ["--constraint", file.name]
 
     def fetch(self, packages: Packages, pins: list[str] | None, prefix: str) -> None:
         """Install `pins` below `prefix`; with None, the request and all that it depends on."""
-        flags = ["--prefix", prefix, *self._sources(packages)]
-        flags += ["--ignore-installed"] * (self.name == "pip")
+        flags = ["--prefix", prefix, *(["--ignore-installed"] if self.name == "pip" else [])]
         if pins is None:
             flags += self._constraints(packages, os.path.dirname(prefix))
-            self._run([*flags, "--", *map(exact, packages.install)])
-        elif pins:
-            self._run([*flags, "--no-deps", "--", *map(exact, pins)])
+            self._run([*flags, *self._sources(packages), "--", *map(exact, packages.install)])
+            return
+        # A maker's plain list of files cannot be narrowed, so it is given for its packages alone.
+        named = {requirements.parse(line).name for line in packages.from_links}
+        listed = [pin for pin in pins if requirements.parse(pin).name in named]
+        others = [pin for pin in pins if pin not in listed]
+        for lines, sources in (listed, packages), (others, replace(packages, find_links=())):
+            if lines:
+                self._run([*flags, *self._sources(sources), "--no-deps", "--", *map(exact, lines)])
+
+
+def _as_given(pin: str, packages: Packages) -> str:
+    """An installer drops or quotes an address's credentials, so the user's own line is kept."""
+    name = requirements.parse(pin).name
+    for line in (*packages.install, *packages.constraints) if " @ " in pin else ():
+        address = line.partition("@")[2]
+        if requirements.parse(line).name == name and credentials.PLACEHOLDER.search(address):
+            return line
+    return pin
 
 
 def _direct_url(info: dict[str, Any]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import click
@@ -102,5 +103,6 @@ def install(venv: str | None, installer: str | None, dry_run: bool, yes: bool, *
     from gpumend.cli.terminal import Terminal
     from gpumend.flows.install import Install
 
-    asked = planning.Query(waiting=waiting, **query)
+    # The installer fills these in from the environment, as it does the user's own placeholders.
+    asked = planning.Query(waiting=waiting, keep_secrets=os.environ.update, **query)
     return 0 if Install(asked, Terminal(yes), venv, installer).run(dry_run) else BROKEN

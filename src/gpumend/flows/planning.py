@@ -6,8 +6,10 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+
+from packaging.version import Version
 
 from gpumend.knowledge import cards, distributions
 from gpumend.model.errors import InputError
@@ -42,6 +44,8 @@ class Query:
     offline: bool = False
     timeout: float = TIMEOUT
     waiting: Callable[[str], None] = lambda _: None
+    # It is given the variables that stand for literal credentials. No plan holds their values.
+    keep_secrets: Callable[[Mapping[str, str]], None] = lambda _: None
 
 
 def _python_version(query: Query) -> str:
@@ -134,12 +138,13 @@ def _newer(request: Request, wish: Wish, query: Query) -> Request:
         return request
     from gpumend.probes import index, installers
 
-    source = index.Index(installers.default_index(os.environ, None) or index.DEFAULT_INDEX)
+    address = installers.default_index(os.environ, None) or index.DEFAULT_INDEX
     found, note = [], f"The package index has no release for {wish}."
     for package in newer.packages(wish.framework):
         try:
+            source = index.Index(address)
             wheels = [w for w in source.wheels(package) if matches(wish, w.version)]
-            if version := max((wheel.version for wheel in wheels), key=release, default=None):
+            if version := max((wheel.version for wheel in wheels), key=Version, default=None):
                 published = source.describe(package, [w for w in wheels if w.version == version])
                 builds = newer.infer(wish.framework, published)
                 found += [(wish.framework, build, published) for build in builds]
@@ -150,9 +155,15 @@ def _newer(request: Request, wish: Wish, query: Query) -> Request:
 
 
 def requests(query: Query) -> list[Request]:
-    listed = requirement_files.Listed([(line, "") for line in query.requirements])
+    listed = requirement_files.Listed()
+    listed.requirements += [(listed.concealed(line, ""), "") for line in query.requirements]
     for path in query.files:
         requirement_files.read(path, listed)
+    query.keep_secrets(listed.secrets)
+    if listed.installer_options != tuple(listed.options):
+        listed.notes.append(
+            "Your --index-url was a maker's, so your next index takes its place, and PyPI stays out."
+        )
     for line, place in (*listed.requirements, *listed.constraints):
         wishes.parse(line, place)
     python, found = _python_version(query), []
@@ -169,7 +180,8 @@ def requests(query: Query) -> list[Request]:
             python=python,
             others=asked.others,
             constraints=asked.constraints,
-            options=tuple(listed.options),
+            constraint_files=tuple(dict.fromkeys(listed.constraint_files)),
+            options=listed.installer_options,
             notes=tuple(dict.fromkeys((*request.notes, *listed.notes, *asked.notes))),
         )
         for wish in request.wishes:

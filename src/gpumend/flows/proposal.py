@@ -13,6 +13,7 @@ from gpumend.flows.choices import why_deliberate
 from gpumend.flows.settings import files_with, settings_for
 from gpumend.knowledge.distributions import Distribution
 from gpumend.model.actions import Assign, Edit, Load, Mention, PointXla, Run
+from gpumend.model.credentials import masked
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError
 from gpumend.model.facts import Facts
@@ -33,7 +34,8 @@ def show_packages(resolution: Resolution, dialog: Dialog) -> None:
     if resolution.pins is None:
         dialog.say(f"{', '.join(resolution.packages.install)}, with all that they need", "install")
     elif resolution.pins:
-        dialog.say(", ".join(pin.replace("==", " ") for pin in resolution.pins), "install")
+        pins = (masked(pin).replace("==", " ") for pin in resolution.pins)
+        dialog.say(", ".join(pins), "install")
     for text in resolution.broken:
         dialog.say(f"{text}.", "careful")
     for url in (*resolution.packages.indexes, *resolution.packages.find_links):

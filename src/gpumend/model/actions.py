@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gpumend.model import requirements
 from gpumend.model.record import record
 
 Command = tuple[str, ...]
@@ -36,24 +37,43 @@ class PointXla:
 
 @record
 class Packages:
-    """One change of an environment's packages. The removals come first."""
+    """One change of an environment's packages. The removals come first.
+
+    The lines and the options may hold placeholders, and hold no credentials.
+    """
 
     install: tuple[str, ...] = ()
     remove: tuple[str, ...] = ()
     again: bool = False  # install exactly these anew, and not what they depend on
-    indexes: tuple[str, ...] = ()  # beside the user's own
-    find_links: tuple[str, ...] = ()
+    indexes: tuple[str, ...] = ()  # a maker's
+    find_links: tuple[str, ...] = ()  # a maker's plain lists of files
     options: tuple[str, ...] = ()  # the user's own, from requirements files
     constraints: tuple[str, ...] = ()
     stack: tuple[str, int] = ("", 0)  # "cuda" or "rocm", and the major version of the new build
+    from_indexes: tuple[str, ...] = ()  # all that `indexes` may serve; by default, `install`
+    from_links: tuple[str, ...] = ()  # all that `find_links` may serve
+
+    @property
+    def pages(self) -> tuple[str, ...]:
+        """The page of each named package on the maker's index.
+
+        Neither pip nor `uv pip` can bind a package to an index, but both take one package's page
+        as --find-links. The rest of that index is then out of their reach.
+        """
+        names = dict.fromkeys(requirements.parse(x).name for x in self.from_indexes or self.install)
+        return tuple(f"{url.rstrip('/')}/{name}/" for url in self.indexes for name in names)
+
+    @property
+    def sources(self) -> Command:
+        """The options of `pip install` that say where the packages are."""
+        links = () if "--no-index" in self.options else (*self.pages, *self.find_links)
+        return (*(word for url in links for word in ("--find-links", url)), *self.options)
 
     @property
     def arguments(self) -> Command:
-        """Those of `pip install`."""
-        flags = ["--force-reinstall", "--no-deps"] * self.again
-        sources = [word for url in self.indexes for word in ("--extra-index-url", url)]
-        sources += [word for url in self.find_links for word in ("--find-links", url)]
-        return (*flags, *self.install, *sources, *self.options)
+        """Those of `pip install`, less the constraints, which it takes only from a file."""
+        flags = ("--force-reinstall", "--no-deps") if self.again else ()
+        return (*flags, *self.install, *self.sources)
 
 
 @record

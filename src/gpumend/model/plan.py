@@ -6,6 +6,8 @@ from gpumend.model.facts import Variable
 from gpumend.model.findings import Step
 from gpumend.model.record import record
 
+PIP_INSTALL = ("python", "-m", "pip", "install")
+
 
 @record
 class Stack:
@@ -55,8 +57,11 @@ class Plan:
     requirements: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
     _installer_options: tuple[str, ...] = ()  # from the requirements files
-    indexes: tuple[str, ...] = ()  # beside the user's own
-    find_links: tuple[str, ...] = ()
+    _constraint_files: tuple[str, ...] = ()  # that hold `constraints`
+    indexes: tuple[str, ...] = ()  # a maker's, for `from_indexes` alone
+    find_links: tuple[str, ...] = ()  # a maker's, for `from_links` alone
+    from_indexes: tuple[str, ...] = ()
+    from_links: tuple[str, ...] = ()
     _system_libraries: bool = False  # CUDA's or ROCm's do not come with the packages
     _conda: tuple[str, ...] = ()  # conda-forge's packages that hold the system libraries
     variables: tuple[Variable, ...] = ()

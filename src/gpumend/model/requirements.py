@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpumend.model.versions import dotted, release
+
+if TYPE_CHECKING:
+    from packaging.version import Version
 
 
 class Requirement(NamedTuple):
@@ -38,7 +42,8 @@ def accepts(specifier: str, version: str) -> bool:
     # The usual healthy forms are settled here: importing packaging costs a fifth of a check.
     if not specifier or specifier == f"=={public}":
         return True
-    if re.fullmatch(r">=[0-9.]+", specifier) and release(public) >= release(specifier[2:]):
+    is_plain = re.fullmatch(r">=[0-9.]+", specifier) and re.fullmatch(r"[0-9.]+", public)
+    if is_plain and release(public) >= release(specifier[2:]):
         return True
     from packaging.specifiers import InvalidSpecifier, SpecifierSet
     from packaging.version import InvalidVersion, Version
@@ -49,10 +54,23 @@ def accepts(specifier: str, version: str) -> bool:
         return True
 
 
+def bounds(specifier: str) -> list[Version]:
+    """The versions that a specifier names, without their suffixes or wildcards."""
+    from packaging.version import InvalidVersion, Version
+
+    found = []
+    for clause in specifier.split(","):
+        with suppress(InvalidVersion):
+            found.append(Version(clause.lstrip("<=>~! ").partition("+")[0].removesuffix(".*")))
+    return found
+
+
 @lru_cache(4096)
 def overlap(one: str, other: str) -> bool:
     """Whether some version meets both specifiers. If one does, one is at or just past a bound."""
-    bounds = [release(text) for text in re.findall(r"[0-9][0-9.]*", f"{one},{other}")]
-    tried = ["0", *(dotted(v) for bound in bounds for v in (bound, (*bound, 0, 0, 0, 1)))]
-    tried += [dotted((*bound[:-1], bound[-1] + 1)) for bound in bounds]
+    tried = ["0"]
+    for bound in bounds(f"{one},{other}"):
+        numbers = bound.release
+        tried += [str(bound), dotted(numbers), dotted((*numbers, 0, 0, 0, 1))]
+        tried.append(dotted((*numbers[:-1], numbers[-1] + 1)))
     return any(accepts(one, version) and accepts(other, version) for version in tried)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from gpumend.model import requirements
 from gpumend.model.plan import Alternative
 from gpumend.model.versions import dotted, release
 from gpumend.planner import drivers, steps
@@ -66,7 +67,7 @@ def _relaxed(request: Request) -> Iterator[tuple[str, Request]]:
     if other := _with_a_python(request):
         yield other
     for wish in request.wishes:
-        named = release(wish.specifier.lstrip("<=>~!"))
+        named = next((bound.release for bound in requirements.bounds(wish.specifier)), ())
         asked = max((release(o.version) for o in candidates(wish, request)), default=named)
         if asked and wish.specifier:
             for specifier in (f"<={dotted(asked)}", f">{dotted(asked)}"):

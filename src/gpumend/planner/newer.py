@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from packaging.version import Version
+
 from gpumend.knowledge import builds, nvidia, tables
 from gpumend.knowledge.builds import Build
 from gpumend.model import requirements
@@ -22,9 +24,10 @@ def newest_known(framework: str) -> Release:
 
 
 def is_beyond_tables(wish: Wish) -> bool:
-    known = (version for build in builds.builds(wish.framework) for version in build.versions)
-    named = map(release, re.findall(r"[0-9][0-9.]*", wish.specifier))
-    is_later = any(version >= newest_known(wish.framework) for version in named)
+    known = [version for build in builds.builds(wish.framework) for version in build.versions]
+    newest = max(map(Version, known))
+    floors = [clause for clause in wish.specifier.split(",") if not clause.startswith(("<", "!"))]
+    is_later = any(bound >= newest for bound in requirements.bounds(",".join(floors)))
     return is_later and not any(matches(wish, version) for version in known)
 
 

@@ -154,6 +154,9 @@ def judge(option: Option, request: Request) -> Option:
     option = _companions(option, request)
     for line in (*request.others, *request.constraints):
         theirs = requirements.parse(line)
+        is_own = theirs.name == build.package and line in request.constraints
+        if is_own and not requirements.accepts(theirs.specifier, option.version):
+            raise Miss("packages", f"{option} does not meet your constraint {theirs}")
         for pin in option.pins:
             if pin.name == theirs.name and not requirements.overlap(
                 pin.specifier, theirs.specifier

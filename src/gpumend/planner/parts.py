@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gpumend.knowledge import builds, cuda_libraries, nvidia
+from gpumend.knowledge import builds, cuda_libraries, index_packages, nvidia
+from gpumend.model import requirements
 from gpumend.model.actions import Packages
 from gpumend.model.versions import dotted, release
 from gpumend.planner import drivers
 from gpumend.planner.options import Option
-from gpumend.planner.request import Request
+from gpumend.planner.request import COMPANIONS, Request
 from gpumend.planner.solver import provider
 
 
@@ -24,10 +25,25 @@ def libraries(option: Option, chosen: Sequence[Option]) -> str:
     return "wheels" if shares and uses_extra else option.build.libraries
 
 
-def _index(option: Option) -> str | None:
+def _has_suffix(option: Option, request: Request) -> bool:
+    """PyPI's torch has no suffix, so it does not meet a constraint that names one."""
+    limits = map(requirements.parse, request.constraints)
+    is_named = any(x.name in ("torch", *COMPANIONS) and "+" in x.specifier for x in limits)
+    return option.wish.framework == "torch" and (is_named or not option.build.pypi)
+
+
+def _index(option: Option, request: Request) -> str | None:
     build = option.build
-    on_torchs = option.wish.framework == "torch" and not (build.pypi or build.find_links)
+    on_torchs = _has_suffix(option, request) and not build.find_links
     return build.index or (builds.torch_index(build.backend) if on_torchs else None)
+
+
+def _named(option: Option, address: str, request: Request) -> list[str]:
+    """All that the maker's index or page at `address` is to serve."""
+    companions = [name for name, _ in option.companions]
+    targets = [card.arch or "" for card in request.cards]
+    needed = index_packages.needed(address, option.build, option.version, targets, companions)
+    return [option.build.package, *companions, *needed]
 
 
 def _own(option: Option, chosen: Sequence[Option], request: Request) -> list[str]:
@@ -37,9 +53,8 @@ def _own(option: Option, chosen: Sequence[Option], request: Request) -> list[str
         return [f"{build.package} @ {build.urls[build.pythons.index(python or '')]}"]
     template = build.extra if libraries(option, chosen) != "wheels" else None
     devices = [template.format(target=card.arch) for card in request.cards] if template else []
-    is_torch = option.wish.framework == "torch"
     # The suffix is what makes an installer replace another build of the same release.
-    suffix = f"+{build.local or build.backend}" if is_torch and not build.pypi else ""
+    suffix = f"+{build.local or build.backend}" if _has_suffix(option, request) else ""
     lines = []
     for name, version in ((build.package, option.version), *option.companions):
         extras = [] if name == "torchaudio" else list(dict.fromkeys(devices))
@@ -83,11 +98,16 @@ def packages(chosen: Sequence[Option], request: Request) -> Packages:
     for option in chosen:
         lines += [*option.limits, *_cuda_wheels(option, chosen, request)]
     toolkit = chosen[0].build.toolkit
-    links = (option.build.find_links for option in chosen if not option.cost.by_hand)
+    indexes = [(option, url) for option in chosen if (url := _index(option, request))]
+    links = [(o, o.build.find_links) for o in chosen if o.build.find_links and not o.cost.by_hand]
     return Packages(
         install=tuple(dict.fromkeys([*lines, *request.others])),
-        indexes=tuple(dict.fromkeys(filter(None, map(_index, chosen)))),
-        find_links=tuple(dict.fromkeys(filter(None, links))),
+        indexes=tuple(dict.fromkeys(url for _, url in indexes)),
+        find_links=tuple(dict.fromkeys(url for _, url in links)),
+        from_indexes=tuple(
+            line for option, url in indexes for line in _named(option, url, request)
+        ),
+        from_links=tuple(line for option, url in links for line in _named(option, url, request)),
         options=request.options,
         constraints=request.constraints,
         stack=({"nvidia": "cuda", "amd": "rocm"}.get(request.vendor, ""), (*toolkit, 0)[0]),

@@ -6,8 +6,11 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
+from packaging.version import Version
+
 from gpumend.knowledge import builds, nvidia, rocm, tables, zluda
 from gpumend.knowledge.targets import runs
+from gpumend.model import requirements
 from gpumend.model.code import sm_number
 from gpumend.model.versions import dotted, release
 from gpumend.planner import drivers, parts, steps
@@ -49,12 +52,14 @@ def _nearest_misses(found: Field) -> list[str]:
 
 
 def _unpublished(wish: Wish, request: Request) -> str:
-    known = sorted({o.version for o in candidates(wish.unpinned(), request)}, key=release)
+    known = sorted({o.version for o in candidates(wish.unpinned(), request)}, key=Version)
     if is_beyond_tables(wish):
         return (
             f"{wish} is newer than gpumend's tables of {tables.date()}, which end at {known[-1]}, "
             "so nothing is known of its builds."
         )
+    if any(bound.is_prerelease for bound in requirements.bounds(wish.specifier)):
+        return f"{wish} is a nightly or a pre-release, and gpumend's tables list only releases."
     return f"No GPU build of {wish} is known; gpumend's tables go from {known[0]} to {known[-1]}."
 
 

@@ -52,6 +52,7 @@ class Request(NamedTuple):
     toolkits: tuple[Toolkit, ...] = ()
     others: tuple[str, ...] = ()  # requirements on other packages
     constraints: tuple[str, ...] = ()
+    constraint_files: tuple[str, ...] = ()
     options: tuple[str, ...] = ()  # for the installer
     notes: tuple[str, ...] = ()
     distribution: str | None = None  # as the user named it

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from packaging.version import Version
+
 from gpumend.knowledge import nvidia
 from gpumend.model import requirements
 from gpumend.model.versions import dotted, release
@@ -37,13 +39,13 @@ def _preference(option: Option, request: Request) -> tuple[object, ...]:
         build.default,
         in_full,
         build.toolkit if in_full else [-n for n in build.toolkit],
-        version,
+        Version(option.version),
     )
 
 
 def field(wish: Wish, request: Request) -> Field:
     found = Field([], [])
-    ranked = sorted(candidates(wish, request), key=lambda o: release(o.version), reverse=True)
+    ranked = sorted(candidates(wish, request), key=lambda o: Version(o.version), reverse=True)
     for candidate in ranked:
         try:
             found.options.append(judge(candidate, request))

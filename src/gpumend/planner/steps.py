@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from gpumend.knowledge import builds, cuda_libraries, nvidia
 from gpumend.knowledge.builds import Recipe
@@ -10,6 +11,7 @@ from gpumend.model.actions import Assign, Packages
 from gpumend.model.code import sm_number
 from gpumend.model.facts import Variable
 from gpumend.model.findings import Step
+from gpumend.model.plan import PIP_INSTALL
 from gpumend.model.versions import dotted, release
 from gpumend.planner import drivers
 from gpumend.planner.options import Option, has_toolkit
@@ -73,13 +75,28 @@ def steps(chosen: Sequence[Option], request: Request, wanted: Packages) -> Itera
                 "file"
             )
     if wanted.install:
-        command = ("python", "-m", "pip", "install", *wanted.arguments)
-        yield Step("In a virtual environment, install the packages", command).doing(wanted)
+        yield from _install(wanted, request)
     if needs_wheel_paths(chosen, request):
         yield Step(
             "Show NVIDIA's wheels to the loader and to XLA; `gpumend install` does that for this "
             "environment alone, and --format sh prints the variables"
         )
+
+
+def _pip(request: Request, *arguments: str) -> tuple[str, ...]:
+    limits = (word for path in request.constraint_files for word in ("-c", path))
+    return (*PIP_INSTALL, *arguments, *limits)
+
+
+def _install(wanted: Packages, request: Request) -> Iterator[Step]:
+    text, printed = "In a virtual environment, install the packages", wanted
+    if wanted.find_links and request.others:
+        # A plain list of files cannot be narrowed, so the user's packages are not sought in it.
+        stack = tuple(line for line in wanted.install if line not in request.others)
+        command = _pip(request, *replace(wanted, install=stack).arguments)
+        yield Step("In a virtual environment, install the maker's builds", command)
+        text, printed = "Install the other packages", replace(wanted, find_links=())
+    yield Step(text, _pip(request, *printed.arguments)).doing(wanted)
 
 
 def _driver(chosen: Sequence[Option], request: Request) -> Iterator[Step]:
@@ -142,14 +159,7 @@ def _from_source(option: Option, recipe: Recipe, request: Request) -> Iterator[S
     for number, command in enumerate(recipe.build):
         yield Step("" if number else "Build its wheel, as an ordinary user", tuple(command))
     wheels = f"--find-links={recipe.build[-1][-1]}"
-    install = (
-        "python",
-        "-m",
-        "pip",
-        "install",
-        wheels,
-        f"{option.build.package}=={option.version}",
-    )
+    install = _pip(request, wheels, f"{option.build.package}=={option.version}", *request.options)
     yield Step(
         "In a virtual environment, install it, and leave this folder before you import it", install
     )

@@ -11,6 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from gpumend.model.credentials import PLACEHOLDER
 from gpumend.model.environment import FRAMEWORKS
 from gpumend.model.errors import InputError
 from gpumend.planner.request import COMPANIONS, Wish
@@ -43,14 +44,27 @@ def parse(line: str, place: str = "") -> Requirement:
         raise InputError(f"{place}a requirement is longer than {MAX_LINE:,} characters")
     try:
         return Requirement(line)
-    except (InvalidRequirement, RecursionError) as error:
-        mended = re.sub(r"^([\w.\[\],-]+?)(?:\s*=\s*|\s+v?|@)(?=\d[\w.+*]*$)", r"\1==", line)
+    except (InvalidRequirement, RecursionError):
+        shown = _quoted(line)
+        mended = re.sub(r"^([\w.\[\],-]+?)(?:\s*=\s*|\s+v?|@)(?=\d[\w.+*]*$)", r"\1==", shown)
         hint = (
             f"did you mean {mended}?"
-            if mended != line
+            if mended != shown
             else "write it like torch==2.8.0 or jax>=0.6"
         )
-        raise InputError(f"{place}{line[:80]!r} is not a requirement; {hint}") from error
+    # The parser's own error quotes the whole line, so it is not kept as the cause.
+    raise InputError(f"{place}{shown[:80]!r} is not a requirement; {hint}")
+
+
+def _quoted(line: str) -> str:
+    """A bad line may be anything, such as a password, so only a name and a version are quoted."""
+    name = re.match(r"[A-Za-z][\w.\[\],-]{0,30}(?=[\s<>=!~@;])", line)
+    if name is None:
+        return "..."
+    rest = line[name.end() :]
+    is_version = re.fullmatch(r"(?:[\s<>=!~@,]+v?\d{1,3}(?:\.(?:\d+|\*))*(?:\+\w+)?)+", rest)
+    is_placeholder = PLACEHOLDER.fullmatch(rest.lstrip(" <>=!~"))
+    return line if is_version or is_placeholder else f"{name[0]} ..."
 
 
 def _applies(requirement: Requirement, system: str, python: str | None) -> bool:
@@ -136,7 +150,9 @@ def sort(
             requirement.marker = None
             wish = wishes.get(framework, Wish(framework))
             wishes[framework] = _add(wish, name, requirement, constraint=is_constraint)
-        elif is_pinned and _BROUGHT.fullmatch(name):
+            if is_constraint:  # it holds for the installer too, whatever brings the package in
+                rest[True].append(line)
+        elif is_pinned and not is_constraint and _BROUGHT.fullmatch(name):
             brought.append(name)
         else:
             rest[is_constraint].append(line)

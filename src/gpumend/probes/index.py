@@ -15,12 +15,13 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 from urllib.request import Request, urlopen
 
-from gpumend.model import requirements
+from gpumend.model import credentials, requirements
 from gpumend.model.releases import Published
 from gpumend.model.versions import dotted, release
 
 DEFAULT_INDEX = "https://pypi.org/simple"
 _TIMEOUT = 15
+_INVALID = "its address, or its proxy's, is not valid"
 _MAX_BYTES = 32 << 20  # of a page, of a wheel's directory, and of its metadata
 _SHARED = re.compile(
     r"numpy|ml-dtypes|protobuf|torch|cuda-toolkit|nvidia-(?:cudnn|cublas|cuda-runtime)(?:-cu\d+)?"
@@ -42,7 +43,10 @@ class Wheel(NamedTuple):
 
 class Index:
     def __init__(self, url: str = DEFAULT_INDEX) -> None:
-        parts = urlsplit(url)
+        try:
+            parts = urlsplit(url)
+        except ValueError:
+            raise Unreadable(_INVALID) from None
         self._url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
         login = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
         self._login = b64encode(login.encode()).decode() if parts.username else None
@@ -57,8 +61,10 @@ class Index:
                 request.add_unredirected_header("Authorization", f"Basic {self._login}")
             with urlopen(request, timeout=_TIMEOUT) as response:
                 yield response
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            raise Unreadable(str(getattr(error, "reason", error))) from error
+        except (ValueError, http.client.InvalidURL):  # these quote parts of the address
+            raise Unreadable(_INVALID) from None
+        except (OSError, http.client.HTTPException) as error:
+            raise Unreadable(credentials.masked(str(getattr(error, "reason", error)))) from None
 
     def wheels(self, package: str) -> list[Wheel]:
         """The final releases' wheels for x86-64 that are not yanked."""

@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any, NamedTuple
 
 from gpumend import slashes
 from gpumend.probes.python.interpreter import Interpreter
@@ -17,10 +18,20 @@ from gpumend.probes.variables import programs
 _PIP_KEYS = ("index-url", "extra-index-url", "find-links", "no-index", "proxy")
 _PIP_KEYS_FOR_TLS = ("cert", "client-cert", "trusted-host")
 _UV_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_URL")
-_DEFAULT = r"default\s*=\s*true"
-_UV_KEYS = (
-    r"(?m)^\s*(?:\[+(?:tool\.uv\.)?index\]\]|(?:(?:extra-|no-)?index(?:-url)?|find-links)\s*=)"
-)
+
+
+class UvSettings(NamedTuple):
+    """What `uv pip` takes from its variables and its files."""
+
+    default_index: str | None
+    further_indexes: list[str]
+    find_links: list[str]
+    no_index: bool  # or offline
+    picks_torch: bool
+
+    @property
+    def has_indexes(self) -> bool:
+        return bool(self.default_index or self.further_indexes or self.no_index)
 
 
 def _config_folders(variables: Mapping[str, str]) -> list[str]:
@@ -48,50 +59,81 @@ def pip_settings(variables: Mapping[str, str], prefix: str | None) -> dict[str, 
     return {key: found[key] for key in (*_PIP_KEYS, *_PIP_KEYS_FOR_TLS) if found.get(key)}
 
 
-def _uv_files(variables: Mapping[str, str]) -> list[str]:
-    """Their texts, strongest first."""
-    paths = [variables.get("UV_CONFIG_FILE", "")]
-    with suppress(OSError):
-        parts = slashes.forward(os.getcwd()).split("/")
-        above = ("/".join(parts[:end]) for end in range(len(parts), 0, -1))
-        paths += [f"{folder}/{name}" for folder in above for name in ("uv.toml", "pyproject.toml")]
-    paths += [f"{folder}/uv/uv.toml" for folder in (*reversed(_config_folders(variables)), "/etc")]
-    texts = {path: Reader().text(path) or "" for path in paths if path}
-    return [
-        "".join(text.partition("[tool.uv")[1:]) if path.endswith("pyproject.toml") else text
-        for path, text in texts.items()
+def _uv_table(path: str) -> dict[str, Any] | None:
+    """None where the file has no settings for uv. uv itself reports one that is not TOML."""
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    if (text := Reader().text(path)) is None:
+        return None
+    try:
+        table: Any = tomllib.loads(text.removeprefix("\ufeff"))
+    except (tomllib.TOMLDecodeError, RecursionError):
+        return None
+    for key in ("tool", "uv") if os.path.basename(path) == "pyproject.toml" else ():
+        table = table.get(key) if isinstance(table, dict) else None
+    return table if isinstance(table, dict) else None
+
+
+def _is_on(value: str | None) -> bool:
+    return (value or "").lower() in ("1", "true", "yes", "on", "y", "t")
+
+
+def _uv_tables(variables: Mapping[str, str]) -> list[dict[str, Any]]:
+    """Strongest first: the nearest project's, the user's and the system's, each after its [pip]."""
+    if named := variables.get("UV_CONFIG_FILE"):
+        tables = [_uv_table(named)]
+    elif _is_on(variables.get("UV_NO_CONFIG")):
+        tables = []
+    else:
+        paths = []
+        with suppress(OSError):
+            parts = slashes.forward(os.getcwd()).split("/")
+            above = ("/".join(parts[:end]) for end in range(len(parts), 0, -1))
+            paths = [f"{folder}/{x}" for folder in above for x in ("uv.toml", "pyproject.toml")]
+        tables = [next((table for table in map(_uv_table, paths) if table is not None), None)]
+        folders = (*reversed(_config_folders(variables)), "/etc")
+        tables += [_uv_table(f"{folder}/uv/uv.toml") for folder in folders]
+    parts_of = (part for table in tables if table for part in (table.get("pip"), table))
+    return [part for part in parts_of if isinstance(part, dict)]
+
+
+def _listed(table: Mapping[str, Any], key: str, kind: type) -> list[Any]:
+    """A key's value or values, less any of another type, which uv refuses."""
+    value = table.get(key)
+    return [x for x in (value if isinstance(value, list) else [value]) if isinstance(x, kind)]
+
+
+def uv_settings(variables: Mapping[str, str]) -> UvSettings:
+    named = [
+        [re.sub(r"^[\w-]+=", "", word) for word in variables.get(name, "").split()]
+        for name in _UV_VARIABLES
     ]
-
-
-def uv_has_indexes(variables: Mapping[str, str]) -> bool:
-    named = any(map(variables.get, (*_UV_VARIABLES, "UV_FIND_LINKS", "UV_OFFLINE")))
-    return named or any(re.search(_UV_KEYS, text) for text in _uv_files(variables))
-
-
-def uv_has_further_indexes(variables: Mapping[str, str]) -> bool:
-    """Beside the default one, which is at most a mirror."""
-    tables = (table for text in _uv_files(variables) for table in re.split(r"(?m)^\[", text))
-    return any(map(variables.get, _UV_VARIABLES[2:])) or any(
-        re.search(r"(?m)^\s*(?:extra-index-url|index)\s*=", table)
-        or (re.match(r"\[?(?:tool\.uv\.)?index\]\]", table) and not re.search(_DEFAULT, table))
-        for table in tables
+    defaults, further = [*named[0], *named[1]], [*named[2], *named[3]]
+    links = list(filter(None, variables.get("UV_FIND_LINKS", "").split(",")))
+    tables = _uv_tables(variables)
+    for table in tables:
+        for index in _listed(table, "index", dict):
+            if not index.get("explicit"):  # `uv pip` takes nothing from such a one
+                (defaults if index.get("default") else further).extend(_listed(index, "url", str))
+        defaults += _listed(table, "index-url", str)
+        further += _listed(table, "extra-index-url", str)
+        links += _listed(table, "find-links", str)
+    no_index = any(table.get("no-index") or table.get("offline") for table in tables)
+    return UvSettings(
+        next(iter(defaults), None),
+        further,
+        links,
+        no_index or _is_on(variables.get("UV_OFFLINE")),
+        any("torch-backend" in table for table in tables),
     )
-
-
-def uv_picks_torch(variables: Mapping[str, str]) -> bool:
-    return any(re.search(r"(?m)^\s*torch-backend\s*=", text) for text in _uv_files(variables))
 
 
 def default_index(variables: Mapping[str, str], prefix: str | None) -> str | None:
     """The index that the user has put in PyPI's place."""
-    if named := next(filter(None, map(variables.get, _UV_VARIABLES[:2])), None):
-        return re.sub(r"^[\w-]+=", "", named)
-    for text in _uv_files(variables):
-        tables = (t for t in re.split(r"(?m)^\[", text) if re.search(_DEFAULT, t))
-        for part in (*tables, *re.findall(r"(?m)^index-url\s*=.*", text)):
-            if url := re.search(r"""url\s*=\s*["']([^"']+)""", part):
-                return url[1]
-    return pip_settings(variables, prefix).get("index-url")
+    return uv_settings(variables).default_index or pip_settings(variables, prefix).get("index-url")
 
 
 def find_uv(variables: Mapping[str, str]) -> str | None:

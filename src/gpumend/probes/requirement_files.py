@@ -1,4 +1,4 @@
-"""Reads requirements files, as pip does."""
+"""Reads requirements files as pip does, but so that nothing read holds a credential."""
 
 from __future__ import annotations
 
@@ -10,18 +10,30 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from gpumend import slashes
+from gpumend.model import credentials
 from gpumend.model.errors import InputError
 
 MAX_BYTES = 4 << 20  # of all the files together
 MAX_DEPTH = 20
 MAX_LINES = 5000
+_MAX_LINE = 100_000  # characters: a package may have hundreds of hashes
 _LONG = {"-r": "--requirement", "-c": "--constraint", "-i": "--index-url", "-f": "--find-links"}
 _LONG["-e"] = "--editable"
 _SOURCES = ("--index-url", "--extra-index-url", "--find-links")
 _PASSED = ("--trusted-host", "--no-binary", "--only-binary")
 _WITH_VALUE = tuple({*_LONG.values(), *_SOURCES, *_PASSED, "--use-feature"})
 _SWITCHES = ("--no-index", "--pre", "--prefer-binary", "--require-hashes")
-_VENDORS = re.compile(r"download\.pytorch\.org|jax_cuda_releases|repo\.(?:radeon|amd)\.com")
+_VENDORS = re.compile(
+    r"https?://(?:download(?:-r2)?\.pytorch\.org|(?:\w+\.)?repo\.(?:radeon|amd)\.com"
+    r"|storage\.googleapis\.com/jax-releases)(?:/|$)"
+)
+# The planner has to read a version, so a variable that plainly holds one is expanded.
+_VERSION = re.compile(
+    r"(?:[<>=!~,]*\d{1,4}(?:\.(?:\d{1,4}|\*))*(?:\.?(?:a|b|rc|dev|post)\d+)?)*"
+    r"(?:\+?(?:(?:cu|cuda|rocm)[\d.]+|cpu|xpu)|x)?"
+)
+_SECRET = "GPUMEND_SECRET_"
 
 
 @dataclass
@@ -30,9 +42,59 @@ class Listed:
 
     requirements: list[tuple[str, str]] = field(default_factory=list)
     constraints: list[tuple[str, str]] = field(default_factory=list)
+    constraint_files: list[str] = field(default_factory=list)
     options: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     room: int = MAX_BYTES
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)  # by their variables' names
+    replaces_pypi: bool = False  # the last --index-url was a maker's
+
+    def concealed(self, line: str, place: str) -> str:
+        """The line with a new placeholder for each literal credential, which is kept apart."""
+
+        def placeholder(value: str) -> str:
+            name = f"{_SECRET}{len(self.secrets) + 1}"
+            self.secrets[name] = _expanded(value)
+            self.notes.append(
+                f"{place or 'On the command line, '}a credential is written as ${{{name}}}. "
+                "`gpumend install` fills it in; for any other way, set that variable to it."
+            )
+            return f"${{{name}}}"
+
+        if len(line) > _MAX_LINE:
+            raise InputError(f"{place}a line is longer than {_MAX_LINE:,} characters")
+        return credentials.replaced(line, placeholder)
+
+    @property
+    def installer_options(self) -> tuple[str, ...]:
+        """Where a maker's index had taken PyPI's place, the user's next one takes it.
+
+        PyPI would otherwise come back, and pip would prefer a namesake there to a private package.
+        """
+        options = list(self.options)
+        if self.replaces_pypi and "--extra-index-url" in options:
+            options[options.index("--extra-index-url")] = "--index-url"
+        return tuple(options)
+
+
+def _expanded(text: str) -> str:
+    return credentials.expanded(text, os.environ)
+
+
+def _with_versions(line: str) -> str:
+    head, at, address = line.partition("@")
+    versions = {name: os.environ.get(name, "?") for name in credentials.PLACEHOLDER.findall(head)}
+    plain = {k: v for k, v in versions.items() if len(v) < 40 and _VERSION.fullmatch(v)}
+    return credentials.expanded(head, plain) + at + address
+
+
+def _beside(path: str, value: str) -> str:
+    """The path that `value` means in the file at `path`, with its placeholders kept."""
+    return value if os.path.isabs(_expanded(value)) else os.path.join(os.path.dirname(path), value)
+
+
+def _absolute(path: str) -> str:
+    return path if os.path.isabs(_expanded(path)) else os.path.abspath(path)
 
 
 def _decode(data: bytes) -> str:
@@ -56,21 +118,26 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
         if not line.endswith("\\"):
             joined, parts = "".join(parts).strip(), []
             if joined:
-                yield start, re.sub(r"\$\{(\w+)\}", lambda m: os.environ.get(m[1], m[0]), joined)
+                yield start, joined
 
 
 def read(
     path: str, into: Listed, *, constraints: bool = False, chain: tuple[str, ...] = ()
 ) -> None:
-    if os.path.realpath(path) in chain:
+    if "://" in path:
+        raise InputError(
+            f"{credentials.masked(path)}: download it first; only local files are read"
+        )
+    real = _expanded(path) if chain else path
+    if os.path.realpath(real) in chain:
         raise InputError(f"{path} includes itself")
     if len(chain) >= MAX_DEPTH:
         raise InputError(f"{path}: requirements files are nested more than {MAX_DEPTH} deep")
     try:
-        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
+        with open(sys.stdin.fileno() if path == "-" else real, "rb", closefd=path != "-") as file:
             data = file.read(into.room + 1)
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+        raise InputError(f"{path}: {error.strerror}") from None
     into.room -= max(len(data), 1 << 10)
     if into.room < 0:
         raise InputError(f"{path}: the requirements files are larger than {MAX_BYTES >> 20} MiB")
@@ -79,11 +146,14 @@ def read(
         raise InputError(f"{path} is not a requirements file, which has one requirement on a line")
     for number, line in _lines(text):
         place = f"{path}, line {number}: "
+        line = into.concealed(line, place)
         if line.startswith("-"):
             for flag, value in _options(line, place):
                 if flag in ("--requirement", "--constraint"):
-                    inner = os.path.join(os.path.dirname(path), value)
-                    inside = (*chain, os.path.realpath(path))
+                    inner = _beside(path, value)
+                    inside = (*chain, os.path.realpath(real))
+                    if flag == "--constraint":
+                        into.constraint_files.append(slashes.forward(_absolute(inner)))
                     read(inner, into, constraints=flag == "--constraint", chain=inside)
                 else:
                     _option(flag, value, path, into, place)
@@ -97,14 +167,15 @@ def _requirement(line: str, place: str, listed: list[tuple[str, str]], into: Lis
     line, *options = re.split(r"\s(?=--[a-z])", line, maxsplit=1)
     if options and "--hash" in options[0]:
         into.notes.append("The hashes in the requirements are not checked.")
-    if re.match(r"[./~\\]|[\w+]+://|[A-Za-z]:[\\/]", line) or re.fullmatch(
-        r"[^@ ]+\.(?:whl|tar\.gz|zip)", line
+    meant = _expanded(line)
+    if re.match(r"[./~\\]|[\w+]+://|[A-Za-z]:[\\/]", meant) or re.fullmatch(
+        r"[^@ ]+\.(?:whl|tar\.gz|zip)", meant
     ):
         into.notes.append(
             f"{place}a path or address with no name is left out; install it afterwards."
         )
     else:
-        listed.append((line.strip(), place))
+        listed.append((_with_versions(line.strip()), place))
 
 
 def _options(line: str, place: str) -> Iterator[tuple[str, str]]:
@@ -121,20 +192,26 @@ def _options(line: str, place: str) -> Iterator[tuple[str, str]]:
             if not words:
                 raise InputError(f"{place}{flag} needs a value")
             value = words.pop(0)
-        if flag in ("--requirement", "--constraint") and "://" in value:
+        if flag in ("--requirement", "--constraint") and "://" in _expanded(value):
             raise InputError(f"{place}download that file first; only local ones are read")
         yield flag, value
 
 
 def _option(flag: str, value: str, path: str, into: Listed, place: str) -> None:
-    if flag in _SOURCES and _VENDORS.search(value):
-        into.notes.append(f"{place}that index is left out, since the plan chooses the build.")
-    elif flag in (*_SOURCES, *_PASSED):
-        if flag == "--index-url" and flag in into.options:  # the last one holds
+    if re.search(r"://[^/]*\s|^[^/]*:[^/]*@", value):  # its credential would not have been found
+        raise InputError(f"{place}that is not an address; write it like https://host/simple")
+    is_makers = flag in _SOURCES and _VENDORS.match(_expanded(value)) is not None
+    if flag == "--index-url":  # the last one holds
+        if flag in into.options and not is_makers:
             place_of = into.options.index(flag)
             del into.options[place_of : place_of + 2]
-        local = os.path.abspath(os.path.join(os.path.dirname(path), value))
-        into.options += [flag, local if flag == "--find-links" and os.path.exists(local) else value]
+        into.replaces_pypi = is_makers and flag not in into.options
+    if is_makers:
+        into.notes.append(f"{place}that index is left out, since the plan chooses the build.")
+    elif flag in (*_SOURCES, *_PASSED):
+        local = _absolute(_beside(path, value))
+        is_local = flag == "--find-links" and os.path.exists(_expanded(local))
+        into.options += [flag, local if is_local else value]
     elif flag in ("--no-index", "--pre"):
         if flag not in into.options:  # uv refuses one twice
             into.options.append(flag)

@@ -6,6 +6,7 @@ import shlex
 
 from gpumend.model.plan import Plan
 from gpumend.render import shells
+from gpumend.render.install_commands import filled_in, has_placeholders, is_install
 from gpumend.render.report import DIM
 from gpumend.render.text import Page, command_line
 
@@ -36,7 +37,10 @@ def render_plan(plan: Plan, width: int, *, verbose: bool = False, steps: bool = 
             page.row(label, step.text + (":" if step.command else "."), label_style=DIM)
         if step.command:
             is_windows = plan.os == "windows"
-            line = shells.for_cmd(step.command) if is_windows else command_line(step)
+            if is_install(step) and has_placeholders(step.command):
+                line = filled_in(step.command, "powershell" if is_windows else "sh")
+            else:
+                line = shells.for_cmd(step.command) if is_windows else command_line(step)
             page.row(f"{_INDENT}  ", line, wrap=False, bold=True)
     for index, other in enumerate(plan.alternatives):
         if not index:

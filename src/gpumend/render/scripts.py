@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import json
-import re
 import shlex
 import textwrap
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
 
 from gpumend.model.actions import Packages
 from gpumend.model.errors import InputError
 from gpumend.model.findings import Step
 from gpumend.model.plan import Plan
 from gpumend.quoting import safe
-from gpumend.render import shells
+from gpumend.render import install_commands, shells, uv_project
+from gpumend.render.install_commands import is_install
 from gpumend.render.text import command_line
 
 _SITE = "import sysconfig; print(sysconfig.get_path('purelib'))"
@@ -39,59 +41,36 @@ def _remark(step: Step) -> list[str]:
     return [*_comment(step.text), *command]
 
 
-def _is_install(step: Step) -> bool:
-    return isinstance(step._action, Packages)
-
-
 def _other_steps(plan: Plan) -> Iterator[str]:
     for step in plan.steps:
-        if not _is_install(step):
+        if not is_install(step):
             yield from _remark(step)
 
 
 def _requirements(plan: Plan) -> Iterator[str]:
     _needs_no_person(plan)
-    yield from (*_head(plan), *_other_steps(plan), *_limits(plan))
+    yield from (*_head(plan), *_other_steps(plan))
     sources = Packages(
-        indexes=plan.indexes, find_links=plan.find_links, options=plan._installer_options
-    )
-    yield from filter(None, re.split(r" (?=--)", shlex.join(sources.arguments)))
+        indexes=plan.indexes,
+        find_links=plan.find_links,
+        options=plan._installer_options,
+        from_indexes=plan.from_indexes,
+    ).sources
+    for flag, value in install_commands.paired(sources):
+        yield f"{flag} {_in_file(value)}".rstrip()
+    yield from (f"-c {_in_file(path)}" for path in plan._constraint_files)
     yield from plan.requirements
 
 
-def _limits(plan: Plan) -> list[str]:
-    if not plan.constraints:
-        return []
-    return _comment(f"Install it with your constraints: {' '.join(plan.constraints)}")
-
-
-def _toml(values: Iterable[str]) -> str:
-    return (
-        "[" + "".join(f"\n    {json.dumps(value, ensure_ascii=False)}," for value in values) + "\n]"
-    )
+def _in_file(value: str) -> str:
+    """pip wants quotation marks around a path with spaces, and uv does not. Both take a URL."""
+    is_odd = any(character in value for character in " '\"\\#")
+    return Path(value).as_uri() if is_odd and Path(value).is_absolute() else value
 
 
 def _uv(plan: Plan) -> Iterator[str]:
     _needs_no_person(plan)
-    yield from (*_head(plan), *_other_steps(plan))
-    if plan._installer_options:
-        yield from _comment(f"Add your own sources too: {shlex.join(plan._installer_options)}")
-    yield from ("[project]", 'name = "gpu-stack"', 'version = "0"')
-    yield f'requires-python = "=={plan.python_version}.*"'
-    yield f"dependencies = {_toml(plan.requirements)}"
-    system, machine = ("win32", "AMD64") if plan.os == "windows" else ("linux", "x86_64")
-    yield from ("", "[tool.uv]")
-    yield f"""environments = ["sys_platform == '{system}' and platform_machine == '{machine}'"]"""
-    for key, values in (
-        ("find-links", plan.find_links),
-        ("constraint-dependencies", plan.constraints),
-    ):
-        if values:
-            yield f"{key} = {_toml(values)}"
-    if plan.indexes:
-        yield 'index-strategy = "unsafe-best-match"  # as pip does: the index has stale copies'
-    for url in plan.indexes:
-        yield from ("", "[[tool.uv.index]]", f"url = {json.dumps(url)}")
+    yield from (*_head(plan), *_other_steps(plan), *uv_project.lines(plan))
 
 
 def _needs_no_person(plan: Plan) -> None:
@@ -102,11 +81,13 @@ def _needs_no_person(plan: Plan) -> None:
 def _sh(plan: Plan) -> Iterator[str]:
     if plan.os == "windows":
         raise InputError("this plan is for Windows; use --format powershell")
-    yield from ("#!/bin/sh", *_head(plan), *_limits(plan), "set -eu")
+    yield from ("#!/bin/sh", *_head(plan), "set -eu")
     yield f"python -c {shlex.quote(_IN_VENV)} ||"
     yield "  { echo 'Activate a virtual environment first.' >&2; exit 1; }"
     for step in plan.steps:
-        if step.root or step.command[:1] in ((), ("nvidia-smi",), ("conda",)):
+        if is_install(step):
+            yield from (*_comment(step.text), install_commands.for_sh(step, plan))
+        elif step.root or step.command[:1] in ((), ("nvidia-smi",), ("conda",)):
             yield from _remark(step)
         else:
             yield from (*_comment(step.text), f"{command_line(step)} </dev/null")
@@ -123,12 +104,12 @@ def _sh(plan: Plan) -> Iterator[str]:
 def _powershell(plan: Plan) -> Iterator[str]:
     if plan.os != "windows":
         raise InputError("this plan is not for Windows; use --format sh, or add --os windows")
-    yield from (*_head(plan), *_limits(plan), "$ErrorActionPreference = 'Stop'")
+    yield from (*_head(plan), "$ErrorActionPreference = 'Stop'")
     yield f"python -c {shells.quote('powershell', _IN_VENV)}"
     yield "if ($LASTEXITCODE) { throw 'Activate a virtual environment first.' }"
     for step in plan.steps:
-        if _is_install(step):
-            yield "& " + " ".join(shells.quote("powershell", word) for word in step.command)
+        if is_install(step):
+            yield from install_commands.for_powershell(step, plan)
             yield "if ($LASTEXITCODE) { throw 'The install failed.' }"
         else:
             yield from _remark(step)
@@ -147,7 +128,11 @@ def _dockerfile(plan: Plan) -> Iterator[str]:
         flags += " --device /dev/kfd"
     if plan.stack.max_driver_branch:
         driver += f", up to branch {plan.stack.max_driver_branch}"
-    yield from (*_head(plan), *_limits(plan), *_comment(f"Run it with {flags}{driver}."))
+    secrets = install_commands.variables(plan)
+    if secrets:
+        yield "# syntax=docker/dockerfile:1"  # a secret can be a variable from 1.10 on
+        yield f"# Build it with {' '.join(f'--secret id={name}' for name in secrets)}"
+    yield from (*_head(plan), *_comment(f"Run it with {flags}{driver}."))
     site = f"/usr/local/lib/python{plan.python_version}/site-packages"
     if plan._conda:
         yield "FROM condaforge/miniforge3"
@@ -164,8 +149,14 @@ def _dockerfile(plan: Plan) -> Iterator[str]:
         yield "ENV PATH=/opt/stack/bin:$PATH LD_LIBRARY_PATH=/opt/stack/lib"
     else:
         yield f"FROM python:{plan.python_version}"  # not slim: Triton needs a C compiler
-    for step in filter(_is_install, plan.steps):
-        yield f"RUN {json.dumps([*step.command, '--no-cache-dir'])}"
+    # Unlike ARG or ENV, a mounted secret stays out of the image and its history.
+    mounts = "".join(f"--mount=type=secret,id={x},env={x},required=true " for x in secrets)
+    for step in filter(is_install, plan.steps):
+        step = replace(step, command=(*step.command, "--no-cache-dir"))
+        words = list(step.command)
+        if secrets or plan.constraints:
+            words = ["/bin/sh", "-c", install_commands.for_sh(step, plan)]
+        yield f"RUN {mounts}{json.dumps(words)}"
     if plan._wheel_paths:
         yield f"RUN ls -d {site}/nvidia/*/lib >/etc/ld.so.conf.d/nvidia-wheels.conf && ldconfig"
         yield f"ENV PATH={site}/nvidia/cuda_nvcc/bin:$PATH"

@@ -26,8 +26,7 @@ def change(situation: Situation, text: str, wanted: Packages) -> Step:
         )
     command = (python, "-m", "pip", verb, *arguments)
     if environment and (environment.kind == "uv" or not environment.package("pip")):
-        strategy = ("--index-strategy", "unsafe-best-match") if wanted.indexes else ()
-        command = ("uv", "pip", verb, "--python", python, *arguments, *strategy)
+        command = ("uv", "pip", verb, "--python", python, *arguments)
     return Step(text, command).doing(wanted)
 
 
@@ -54,6 +53,8 @@ def reinstall(situation: Situation, text: str, name: str, version: str) -> Step:
         )
         if build and build.pypi:  # its wheel there has no suffix, whatever version.py says
             version = public
+        elif ".dev" in public:
+            indexes = (builds.torch_index(f"nightly/{local}"),)
         else:
             indexes = ((build and build.index) or builds.torch_index(local),)
     wanted = f"{name}=={version}" if version else name

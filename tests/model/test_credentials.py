@@ -1,0 +1,53 @@
+from string import ascii_letters, digits
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpumend.model.credentials import expanded, masked, replaced
+
+FORMS = [
+    "https://user:{}@host/simple",
+    "https://{}@host/simple",
+    "https://{}:x-oauth-basic@host/a.git@v1",
+    "https://me@corp.com:{}@host:8443/simple",
+    "https://user:a/{}@host/simple",
+    "https://${{USER}}:{}@host/",
+    "lib @ git+ssh://git:{}@host/lib.git ; os_name == 'posix'",
+    "https://host/a.whl?ref=main&token={}#sha256=00",
+    "https://host/a.whl?{}",
+    "Retrying after an error: /simple/lib/?sig={}",
+    "https://conda.anaconda.org/t/{}/team",
+    "https://dl.cloudsmith.io/{}/team/repo/python/simple/",
+    "https://pypi.fury.io/{}/team/",
+]
+
+
+@given(st.sampled_from(FORMS), st.text(ascii_letters + digits + "%_-.~+", max_size=20))
+def test_a_credential_is_taken_out_and_can_be_put_back(form, tail):
+    text, kept = form.format(f"s3cret{tail}"), {}
+
+    def placeholder(value):
+        kept[name := f"S{len(kept)}"] = value
+        return f"${{{name}}}"
+
+    concealed = replaced(text, placeholder)
+    assert "s3cret" not in concealed + masked(text)
+    assert expanded(concealed, kept) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "lib @ git+ssh://git@host/team/lib.git@v1#subdirectory=a",
+        "lib @ git+https://host:8443/lib.git@v1",
+        "https://ci:${TOKEN}@host/simple",
+        "https://${TOKEN}:x-oauth-basic@host/a.zip?ref=main&key=${KEY}",
+        "https://[::1]:8080/a@b",
+        "file:///C:/a@b/c.whl",
+        "https://pypi.fury.io/team/",
+        "Did you mean torch? No.",
+    ],
+)
+def test_what_holds_no_credential_stays(text):
+    assert masked(text) == text
