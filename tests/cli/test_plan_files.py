@@ -32,7 +32,7 @@ def planned(form, *words, **options):
 
 @pytest.fixture
 def project(tmp_path):
-    """The maker has a stale `common` and a namesake of `corplib`. The user's index wants a login."""
+    """The maker has a stale `common` and a namesake of `corplib`. The user's wants a login."""
     wheel(tmp_path / "maker", "torch", "2.9.1+cu126", requires=["common"])
     wheel(tmp_path / "maker", "common", "1.5")
     wheel(tmp_path / "maker", "corplib", "99.0")
@@ -198,6 +198,13 @@ def test_what_only_the_maker_has_is_named_for_its_index(words, named):
     lines, card = words.split(" | ")
     found = gpumend.plan(shlex.split(lines), gpus=[card], os="linux", python_version="3.12")
     assert found.from_indexes == tuple(named.split())
+
+
+def test_a_uv_project_binds_a_list_of_files_to_what_is_in_it():
+    words = ["jax==0.4.23", "--gpu", "sm_86", "--os", "linux", "--python-version", "3.11"]
+    settings = tomli.loads(run(GPUMEND, "plan", *words, "--format", "uv").stdout)["tool"]["uv"]
+    assert settings["sources"] == {"jaxlib": {"index": "maker-1"}}
+    assert [(x["explicit"], x["format"]) for x in settings["index"]] == [(True, "flat")]
 
 
 def test_the_users_packages_are_not_sought_in_a_makers_list_of_files():

@@ -73,10 +73,11 @@ class Installer:
         self._can_resolve = True
         if self.name == "uv" and uv:
             self._command = [uv, "pip", "install", "--python", interpreter.path]
-            if no_index and for_pip:
-                self._command.append("--no-index")
-            for key, flag in _UV_FLAGS.items():
-                self._command += _repeated(flag, for_pip.get(key, "").split())
+            self._of_pip = [
+                (flag, value)
+                for key, flag in _UV_FLAGS.items()
+                for value in for_pip.get(key, "").split()
+            ]
             translated = {new: for_pip[key] for key, new in _UV_VARIABLES.items() if key in for_pip}
             # A credential that was broken over two lines could not be found and masked.
             self._variables = {**uv_variables(), **translated, "UV_NO_WRAP": "1"}
@@ -103,9 +104,13 @@ class Installer:
                 "torch-backend in uv's settings would overrule the build that was chosen; "
                 "remove it, or add --installer pip"
             )
-        own = []
+        is_pips = self._no_index and not self._uv.no_index
+        own = ["--no-index"] if is_pips and "--no-index" not in flags else []
+        for flag, value in self._of_pip:
+            if flag != "--index-url" or flag not in flags:  # uv refuses a second one
+                own += [flag, value]
         for flag, (name, separator) in _UV_LISTS.items():  # a flag would replace its variable
-            if flag in flags:
+            if flag in (*own, *flags):
                 own += _repeated(flag, filter(None, os.environ.get(name, "").split(separator)))
         return [*own, *flags]
 

@@ -162,7 +162,7 @@ def requests(query: Query) -> list[Request]:
     query.keep_secrets(listed.secrets)
     if listed.installer_options != tuple(listed.options):
         listed.notes.append(
-            "Your --index-url was a maker's, so your next index takes its place, and PyPI stays out."
+            "Your --index-url was a maker's, so your next index takes its place, not PyPI."
         )
     for line, place in (*listed.requirements, *listed.constraints):
         wishes.parse(line, place)

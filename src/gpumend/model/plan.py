@@ -62,6 +62,7 @@ class Plan:
     find_links: tuple[str, ...] = ()  # a maker's, for `from_links` alone
     from_indexes: tuple[str, ...] = ()
     from_links: tuple[str, ...] = ()
+    _links: tuple[tuple[str, str], ...] = ()  # each of `from_links`, with its address
     _system_libraries: bool = False  # CUDA's or ROCm's do not come with the packages
     _conda: tuple[str, ...] = ()  # conda-forge's packages that hold the system libraries
     variables: tuple[Variable, ...] = ()

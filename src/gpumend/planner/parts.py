@@ -43,7 +43,19 @@ def _named(option: Option, address: str, request: Request) -> list[str]:
     companions = [name for name, _ in option.companions]
     targets = [card.arch or "" for card in request.cards]
     needed = index_packages.needed(address, option.build, option.version, targets, companions)
+    if option.wish.framework == "jax":  # it is pure Python, and only on PyPI
+        return needed
     return [option.build.package, *companions, *needed]
+
+
+def linked(chosen: Sequence[Option], request: Request) -> dict[str, str]:
+    """For each requirement that is to come from a maker's list of files, the list's address."""
+    return {
+        line: url
+        for option in chosen
+        if (url := option.build.find_links) and not option.cost.by_hand
+        for line in _named(option, url, request)
+    }
 
 
 def _own(option: Option, chosen: Sequence[Option], request: Request) -> list[str]:
@@ -99,15 +111,15 @@ def packages(chosen: Sequence[Option], request: Request) -> Packages:
         lines += [*option.limits, *_cuda_wheels(option, chosen, request)]
     toolkit = chosen[0].build.toolkit
     indexes = [(option, url) for option in chosen if (url := _index(option, request))]
-    links = [(o, o.build.find_links) for o in chosen if o.build.find_links and not o.cost.by_hand]
+    links = linked(chosen, request)
     return Packages(
         install=tuple(dict.fromkeys([*lines, *request.others])),
         indexes=tuple(dict.fromkeys(url for _, url in indexes)),
-        find_links=tuple(dict.fromkeys(url for _, url in links)),
+        find_links=tuple(dict.fromkeys(links.values())),
         from_indexes=tuple(
             line for option, url in indexes for line in _named(option, url, request)
         ),
-        from_links=tuple(line for option, url in links for line in _named(option, url, request)),
+        from_links=tuple(links),
         options=request.options,
         constraints=request.constraints,
         stack=({"nvidia": "cuda", "amd": "rocm"}.get(request.vendor, ""), (*toolkit, 0)[0]),

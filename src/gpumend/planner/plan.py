@@ -63,6 +63,7 @@ def plan(request: Request) -> Plan:
         find_links=wanted.find_links,
         from_indexes=wanted.from_indexes,
         from_links=wanted.from_links,
+        _links=tuple(parts.linked(chosen, request).items()),
         _constraint_files=request.constraint_files,
         _system_libraries=any(option.build.libraries == "system" for option in chosen),
         _conda=steps.conda(chosen, request),

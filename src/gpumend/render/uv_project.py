@@ -57,14 +57,7 @@ def lines(plan: Plan) -> Iterator[str]:
 def _makers(plan: Plan) -> dict[str, str]:
     """The maker's address for each requirement that is to come from one."""
     found = {line: url for url in plan.indexes for line in plan.from_indexes}
-    # The lists of files are in the order of their frameworks, and each serves one.
-    urls, url = iter(plan.find_links), ""
-    frameworks = {requirements.parse(line).name for line in plan.requirements}
-    for line in plan.from_links:
-        if line in frameworks and line not in ("torchvision", "torchaudio"):
-            url = next(urls, url)
-        found[line] = url
-    return found
+    return found | dict(plan._links)
 
 
 def _settings(options: list[tuple[str, str]]) -> Iterator[str]:
