@@ -23,7 +23,7 @@ def test_a_radeon_rx_6800_xt_with_pytorch(index):  # noqa: F811
         + OWN
         + """
         is device.permission
-        ends 1 'log in again' gpumend fix --system --yes
+        ends 1 'Log out and in again' gpumend fix --system --yes
         login() { sudo -u user env -i HOME=$HOME PATH="$PATH" VIRTUAL_ENV="$VIRTUAL_ENV" bash -c '. ~/.bashrc; "$@"' - "$@"; }
         gpumend() { login /tmp/gpumend "$@"; }
         gpumend fix --yes; is ready
