@@ -7,9 +7,11 @@ machine, with the real CUDA build of torch and a warm file cache. Exits with 1 b
 from __future__ import annotations
 
 import compileall
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -31,6 +33,23 @@ def compare(name: str, ours: list[str], theirs: list[str], rounds: int) -> tuple
     return slow / fast, memory
 
 
+def growth(variable: str) -> float:
+    """How many times as long a check takes with ten times as many folders on a search path."""
+    with tempfile.TemporaryDirectory() as top:
+        folders = [f"{top}/{number}" for number in range(2000)]
+        for folder in folders:
+            os.mkdir(folder)
+
+        def seconds(count: int) -> float:
+            value = ":".join(filter(None, [*folders[:count], os.environ.get(variable)]))
+            command = ["/usr/bin/env", f"{variable}={value}", GPUMEND, "check"]
+            return statistics.median(measure(command).seconds for _ in range(3))
+
+        few, many = seconds(200), seconds(2000)
+    print(f"check with 2,000 folders on {variable} against 200: {many / few:.1f} times as long")
+    return many / few
+
+
 def on_the_stage() -> bool:
     collect_env = ["python", "-m", "torch.utils.collect_env"]
     check, memory = compare("check / collect_env", [GPUMEND, "check"], collect_env, 9)
@@ -47,7 +66,8 @@ def on_the_stage() -> bool:
         )
         for words in requests
     ]
-    return (
+    slowest = max(map(growth, ("PYTHONPATH", "PATH", "LD_LIBRARY_PATH")))
+    return slowest <= 10 and (
         min(ratio for ratio, _ in plans) >= 0.5 and check >= 10 and memory < 100 and inspect >= 30
     )
 

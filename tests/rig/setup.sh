@@ -56,3 +56,14 @@ driver_copy() {
 extension() {
   library "$SITE/$1.so" "$2" -Wl,--no-as-needed -L"$SITE/torch/lib" -lc10 "${@:3}"
 }
+
+# close PATH...: only root may read or enter it
+close() { chown root "$@"; chmod 700 "$@"; }
+
+# What a driver needs to load its modules on first use: the setuid helper, and nvidia_uvm's file.
+on_demand() {
+  install -m 4755 /bin/true /usr/bin/nvidia-modprobe
+  cp /lib/modules/$KERNEL/updates/dkms/nvidia{,-uvm}.ko
+}
+
+unload_uvm() { rm -r /sys/module/nvidia_uvm /dev/nvidia-uvm; sed -i /nvidia_uvm/d /proc/modules; }

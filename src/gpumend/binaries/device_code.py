@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from gpumend.binaries import bundle, elf, fatbin, pe
+from gpumend.binaries.files import THIS_MACHINE, Files
 from gpumend.binaries.source import Malformed, Source, open_source
 from gpumend.model.code import CodeGroup, target_order
 
@@ -83,6 +84,6 @@ def code_groups(source: Source) -> tuple[CodeGroup, ...]:
     )
 
 
-def read_code(path: str) -> tuple[CodeGroup, ...]:
-    with open_source(path) as source:
+def read_code(path: str, files: Files = THIS_MACHINE) -> tuple[CodeGroup, ...]:
+    with open_source(path, files) as source:
         return code_groups(source)

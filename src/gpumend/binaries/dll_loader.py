@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from gpumend import slashes
+from gpumend.binaries.files import THIS_MACHINE, Files, means_absent
 from gpumend.binaries.pe import Image, read_image
 from gpumend.binaries.source import Malformed
 
@@ -37,6 +39,7 @@ class Dll(NamedTuple):
     via: str = ""
     image: Image | None = None
     defect: str | None = None
+    unread: tuple[str, ...] = ()  # places that could not be read, where it may be
 
 
 def is_api_set(name: str) -> bool:
@@ -46,14 +49,18 @@ def is_api_set(name: str) -> bool:
 class DllProcess:
     """The DLLs that one process would hold, and those that it would fail on."""
 
-    def __init__(self, search: DllSearch, application: str | None = None) -> None:
+    def __init__(
+        self, search: DllSearch, application: str | None = None, files: Files = THIS_MACHINE
+    ) -> None:
         """`application` is the folder of the program."""
-        self.search, self.application = search, application
+        self.search, self.application, self.files = search, application, files
+        self.unread: dict[str, OSError] = {}  # by the place that is at fault; forks share it
         self.added: list[tuple[str, str]] = []  # by AddDllDirectory: a folder, and who adds it
         self.dlls: dict[str, Dll] = {}  # by name in lower case
 
     def fork(self) -> DllProcess:
-        other = DllProcess(self.search, self.application)
+        other = DllProcess(self.search, self.application, self.files)
+        other.unread = self.unread
         other.added, other.dlls = list(self.added), dict(self.dlls)
         return other
 
@@ -93,20 +100,23 @@ class DllProcess:
         return dll
 
     def _find(self, name: str, by: str, places: list[tuple[str, str]]) -> Dll:
-        foreign = None
+        foreign, unread = None, []
         for folder, via in places:
-            if (path := file_in(folder, name)) is None:
-                continue
+            path = f"{folder}/{name}"
             try:
-                image = read_image(path)
+                path = _spelt(folder, name, self.files)
+                image = read_image(path, self.files)
             except Malformed as error:  # the loader stops here, rather than look further
                 return Dll(name, by, path, via, defect=str(error))
-            except OSError:
+            except OSError as error:
+                if error.errno and not means_absent(error):
+                    unread.append(self.files.obstacle(path, error))
+                    self.unread.setdefault(unread[-1], error)
                 continue
             if image.machine == self.search.machine:
                 return Dll(name, by, path, via, image)
             foreign = foreign or Dll(name, by, path, via, defect=f"it is for {image.machine}")
-        return foreign or Dll(name, by)
+        return foreign or Dll(name, by, unread=tuple(unread))
 
     def _folders(self, mode: Mode, own: str) -> Iterator[tuple[str, str]]:
         search = self.search
@@ -124,11 +134,21 @@ class DllProcess:
             yield from ((folder, "PATH") for folder in search.path)
 
 
-def file_in(folder: str, name: str) -> str | None:
+def file_in(folder: str, name: str, files: Files = THIS_MACHINE) -> str | None:
     """In any case of letters, also where the file system tells them apart."""
-    if os.path.isfile(path := f"{folder}/{name}"):
-        return slashes.abspath(path)
-    if os.name != "nt" and os.path.isdir(folder) and os.access(folder, os.R_OK):
-        same = (entry for entry in sorted(os.listdir(folder)) if entry.lower() == name.lower())
-        return next((slashes.abspath(f"{folder}/{entry}") for entry in same), None)
-    return None
+    try:
+        path = _spelt(folder, name, files)
+        return path if stat.S_ISREG(files.stat(path).st_mode) else None
+    except OSError:
+        return None
+
+
+def _spelt(folder: str, name: str, files: Files) -> str:
+    try:
+        files.stat(f"{folder}/{name}")
+    except FileNotFoundError:
+        if os.name == "nt":
+            raise
+        same = (entry for entry in sorted(files.listdir(folder)) if entry.lower() == name.lower())
+        name = next(same, name)
+    return slashes.abspath(f"{folder}/{name}")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
 
+from gpumend.binaries.files import THIS_MACHINE, Files
 from gpumend.binaries.source import Malformed, Source, open_source
 
 MAGIC = b"\x7fELF"
@@ -183,6 +184,6 @@ def _folders(values: list[str]) -> tuple[str, ...]:
     return tuple(values[-1].split(":")) if values and values[-1] else ()
 
 
-def read_linkage(path: str) -> Linkage:
-    with open_source(path) as source:
+def read_linkage(path: str, files: Files = THIS_MACHINE) -> Linkage:
+    with open_source(path, files) as source:
         return Elf(source).linkage()

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from gpumend.binaries.elf import Elf
-from gpumend.binaries.source import Malformed, Source, open_regular, open_source, zstd
+from gpumend.binaries.files import THIS_MACHINE, Files
+from gpumend.binaries.source import Malformed, Source, open_source, zstd
 
 _SIGNATURE = b"~Module signature appended~\n"
 MAX_MODULE = 1 << 30
@@ -18,8 +19,9 @@ class ModuleInfo(NamedTuple):
     signed: bool
 
 
-def read_module(path: str) -> ModuleInfo:
-    with open_source(path) if path.endswith(".ko") else _decompressed(path) as source:
+def read_module(path: str, files: Files = THIS_MACHINE) -> ModuleInfo:
+    opened = open_source if path.endswith(".ko") else _decompressed
+    with opened(path, files) as source:
         fields = {}
         for _, section in Elf(source).sections(".modinfo"):
             for entry in section.read(0, section.size).decode("utf-8", "replace").split("\0"):
@@ -29,7 +31,7 @@ def read_module(path: str) -> ModuleInfo:
 
 
 @contextmanager
-def _decompressed(path: str) -> Iterator[Source]:
+def _decompressed(path: str, files: Files) -> Iterator[Source]:
     import gzip
     import lzma
     import tempfile
@@ -39,7 +41,7 @@ def _decompressed(path: str) -> Iterator[Source]:
     module: Any = zstd() if packing == "zst" else {"xz": lzma, "gz": gzip}[packing]
     damage = (EOFError, lzma.LZMAError, zlib.error, getattr(module, "ZstdError", EOFError))
     # NVIDIA's module is larger than all the rest of gpumend's memory, so it goes to disk.
-    with open_regular(path) as packed, tempfile.TemporaryFile() as plain:
+    with files.open(path) as packed, tempfile.TemporaryFile() as plain:
         try:
             with module.open(packed) as stream:
                 while chunk := stream.read(1 << 20):

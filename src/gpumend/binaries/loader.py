@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpumend.binaries.elf import MACHINES, Elf, Linkage
+from gpumend.binaries.files import THIS_MACHINE, Files, means_absent
 from gpumend.binaries.ldcache import CacheEntry
 from gpumend.binaries.source import Malformed, open_source
 
@@ -34,13 +36,17 @@ class Loaded(NamedTuple):
 
 
 class Failure(NamedTuple):
-    """A library that was not found or, where `path` is set, was found and is unusable."""
+    """A library that was not found or, where `path` is set, was found and is unusable.
+
+    With `unread`, some places that the loader tries could not be read, and it may be in one.
+    """
 
     name: str
     parent: Loaded | None
     path: str | None = None
     via: str = ""
     reason: str = ""
+    unread: tuple[str, ...] = ()
 
 
 class VersionFailure(NamedTuple):
@@ -52,8 +58,11 @@ class VersionFailure(NamedTuple):
 class Process:
     """The libraries that one process would hold after a series of dlopen calls."""
 
-    def __init__(self, search: SearchPath, executable: str | None = None) -> None:
-        self.search = search
+    def __init__(
+        self, search: SearchPath, executable: str | None = None, files: Files = THIS_MACHINE
+    ) -> None:
+        self.search, self.files = search, files
+        self.unread: dict[str, OSError] = {}  # by the place that is at fault; forks share it
         self.loaded: list[Loaded] = []
         self.failures: list[Failure] = []
         self.executable: Loaded | None = None
@@ -67,7 +76,7 @@ class Process:
             if suits and entry.is_64_bit:
                 self._cache.setdefault(entry.soname, entry.path)
         if executable:
-            self.executable = self._map(os.path.realpath(executable), None, "the program")
+            self.executable = self._map(files.realpath(executable), None, "the program")
         for name, setting in search.preload:
             self._map(name, self.executable, setting)
         self.failures.clear()  # the loader skips a preload that it cannot use
@@ -147,7 +156,10 @@ class Process:
 
     def _is_folder(self, path: str) -> bool:
         if path not in self._listings:
-            self._listings[path] = os.path.isdir(path)
+            try:
+                self._listings[path] = stat.S_ISDIR(self.files.stat(path).st_mode)
+            except OSError as error:  # one that cannot be read is tried, and so gets recorded
+                self._listings[path] = not means_absent(error)
         return self._listings[path]
 
     def _folders(self, caller: Loaded | None) -> Iterator[tuple[str, str]]:
@@ -192,25 +204,32 @@ class Process:
         if name in self._by_name:
             return self._by_name[name]
         by_path = [(self._expand(name, parent), "its path")]
+        unread: dict[str, None] = {}
         for path, reason in by_path if "/" in name else self._candidates(name, parent):
             try:
                 library = self._read(name, path, via or reason, parent)
             except Malformed as error:  # the loader stops here, rather than look further
                 self.failures.append(Failure(name, parent, path, via or reason, str(error)))
                 return None
-            except (OSError, ValueError):
+            except OSError as error:
+                if error.errno and not means_absent(error):
+                    place = self.files.obstacle(path, error)
+                    self.unread.setdefault(place, error)
+                    unread[place] = None
+                continue
+            except ValueError:
                 continue
             if library:
                 self._by_name[name] = library
                 return library
-        self.failures.append(Failure(name, parent))
+        self.failures.append(Failure(name, parent, unread=tuple(unread)))
         return None
 
     def _read(self, name: str, path: str, via: str, parent: Loaded | None) -> Loaded | None:
-        status = os.stat(path)
+        status = self.files.stat(path)
         identity = status.st_dev, status.st_ino
         if identity not in self._by_file:
-            with open_source(path) as source:
+            with open_source(path, self.files) as source:
                 file = Elf(source)
                 if not runs_on(file.machine, file.bits, self.search.machine):
                     return None

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from gpumend.binaries.files import THIS_MACHINE, Files
 from gpumend.binaries.source import Malformed, Source, open_source
 
 MAGIC = b"MZ"
@@ -66,8 +67,8 @@ def image(source: Source) -> Image:
         )
 
 
-def read_image(path: str) -> Image:
-    with open_source(path) as source:
+def read_image(path: str, files: Files = THIS_MACHINE) -> Image:
+    with open_source(path, files) as source:
         return image(source)
 
 
@@ -89,8 +90,8 @@ def sections(source: Source) -> dict[str, Source]:
         }
 
 
-def read_version(path: str) -> str | None:
-    with open_source(path) as source, _parsed(source) as file:
+def read_version(path: str, files: Files = THIS_MACHINE) -> str | None:
+    with open_source(path, files) as source, _parsed(source) as file:
         file.parse_data_directories([_RESOURCES])
         for info in getattr(file, "VS_FIXEDFILEINFO", ()):
             high, low = info.FileVersionMS, info.FileVersionLS

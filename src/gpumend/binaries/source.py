@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-import stat
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
+
+from gpumend.binaries.files import THIS_MACHINE, Files
 
 # No table that we read comes near this; a size field that says more is corrupt.
 MAX_READ = 64 << 20
@@ -102,17 +103,13 @@ def zstd() -> Any:
 
 
 def open_regular(path: str) -> BinaryIO:
-    """Open for reading, refusing the pipes and devices that would block or never end."""
-    mode = os.stat(path).st_mode
-    if not stat.S_ISREG(mode):
-        kind = "Is a directory" if stat.S_ISDIR(mode) else "Not a regular file"
-        raise OSError(0, kind, path)
-    return open(path, "rb", buffering=1024)
+    """Open a file of this machine for reading, refusing pipes and devices."""
+    return THIS_MACHINE.open(path)
 
 
 @contextmanager
-def open_source(path: str) -> Iterator[Source]:
-    with open_regular(path) as file:
+def open_source(path: str, files: Files = THIS_MACHINE) -> Iterator[Source]:
+    with files.open(path) as file:
         if hasattr(os, "posix_fadvise"):
             # Read-ahead would pull in most of a gigabyte library for a few thousand headers.
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from gpumend.binaries.elf import DT_GNU_HASH, DT_HASH, DT_STRTAB, DT_SYMTAB, Elf
+from gpumend.binaries.files import THIS_MACHINE, Files
 from gpumend.binaries.source import Malformed, open_source
 
 _STB_GLOBAL = 1
@@ -93,17 +94,19 @@ def _gnu_hash(name: str) -> int:
     return code
 
 
-def imported_symbols(path: str) -> list[str]:
-    with open_source(path) as source:
+def imported_symbols(path: str, files: Files = THIS_MACHINE) -> list[str]:
+    with open_source(path, files) as source:
         return SymbolTable(Elf(source)).imports()
 
 
-def undefined(names: Iterable[str], providers: Iterable[str]) -> set[str]:
+def undefined(
+    names: Iterable[str], providers: Iterable[str], files: Files = THIS_MACHINE
+) -> set[str]:
     """Those of `names` that none of the files at `providers` exports."""
     left = set(names)
     for path in providers:
         if not left:
             break
-        with open_source(path) as source:
+        with open_source(path, files) as source:
             left -= SymbolTable(Elf(source)).exported(left)
     return left

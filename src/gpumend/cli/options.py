@@ -82,7 +82,7 @@ timeout = click.option(
     callback=_checked,
     metavar="SECONDS",
     show_default=True,
-    help="How long to wait for the driver.",
+    help="How long to wait for the driver, and for mounts that do not answer.",
 )
 
 

@@ -14,7 +14,7 @@ BROKEN, BAD_INPUT, CRASHED, INTERRUPTED, CLOSED_PIPE = 1, 2, 70, 130, 141
 
 
 def waiting(what: str) -> None:
-    click.echo(safe(f"gpumend: waiting for the NVIDIA driver: {what}"), err=True)
+    click.echo(safe(f"gpumend: waiting for {what}"), err=True)
 
 
 def width() -> int:

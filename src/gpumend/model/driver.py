@@ -8,6 +8,7 @@ from gpumend.model.machine import Holder
 from gpumend.model.record import record
 
 DriverKind = Literal["driver", "stub", "compat", "wsl"]
+Prerequisite = Literal["nvidia", "nvidia_uvm", "nodes"]  # a module, or the device nodes
 
 
 @record
@@ -60,6 +61,7 @@ class DriverApi:
     library: DriverLibrary | None = None
     others: tuple[DriverLibrary, ...] = ()
     answer: DriverAnswer | None = None
+    awaits: Prerequisite | None = None  # it was not started, because it would load or make this
 
     @property
     def status(self) -> int | None:

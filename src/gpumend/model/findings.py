@@ -21,6 +21,7 @@ class Gap:
     topic: str
     subject: str
     reason: str
+    hung: bool = False  # the subject is a mount that did not answer
 
 
 @record

@@ -163,6 +163,7 @@ class Kernel:
     nodes: tuple[DeviceNode, ...] = ()
     events: tuple[KernelEvent, ...] = ()
     kfd_processors: int = 0  # the nodes that are processors
+    loads_on_demand: bool = False  # a CUDA program of this user's can load NVIDIA's modules
 
     def module(self, name: str) -> KernelModule:
         return next((m for m in self.modules if m.name == name), KernelModule(name))

@@ -15,10 +15,14 @@ def unwritable_caches(reader: Reader, variables: Mapping[str, str]) -> tuple[str
         variables.get("MIOPEN_CUSTOM_CACHE_DIR") or (home and f"{home}/.cache/miopen"),
     )
     blocked = []
+    quiet = reader.quietly()
     for folder in filter(None, folders):
+        if reader.hangs(folder):
+            continue
         existing = os.path.abspath(folder)
-        while not os.path.exists(existing):  # MIOpen would create the rest
+        # MIOpen would create the rest.
+        while not quiet.exists(existing) and existing != os.path.dirname(existing):
             existing = os.path.dirname(existing)
-        inside = [*reader.glob(folder, "*"), *reader.glob(folder, "*/*db")]
-        blocked += [path for path in (existing, *inside) if not os.access(path, os.W_OK)][:1]
+        paths = [existing, *quiet.glob(folder, "*"), *quiet.glob(folder, "*/*db")]
+        blocked += [path for path in paths if quiet.permits(path, os.W_OK) is False][:1]
     return tuple(dict.fromkeys(blocked))

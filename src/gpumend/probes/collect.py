@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Mapping
 
 from gpumend.binaries.loader import Process
+from gpumend.binaries.mounts import MOUNTS
 from gpumend.model.errors import InputError
 from gpumend.model.facts import Facts
 from gpumend.model.machine import Gpu, KfdNode
@@ -33,6 +34,7 @@ def collect(
     if not 0 < timeout <= MAX_TIMEOUT:
         raise InputError(f"--timeout must be more than 0 and at most {MAX_TIMEOUT:g} seconds")
     variables = dict(os.environ if variables is None else variables)
+    MOUNTS.begin(timeout, waiting)
     reader = Reader()
     interpreter = choose(reader.about("environment"), python, variables)
     settings = read_settings(reader.about("settings"), interpreter, variables)
@@ -42,10 +44,10 @@ def collect(
 
         return on_windows.survey(reader, variables, interpreter, settings, timeout, waiting)
     search = read_search_path(reader.about("loader"), given)
-    process = Process(search, interpreter.path if interpreter else None)
+    process = Process(search, interpreter.path if interpreter else None, reader)
     with_settings = process.fork()
     settings.preload(with_settings, None)
-    driver = DriverProbe(with_settings, variables, timeout)
+    driver = DriverProbe(reader, with_settings, variables, timeout)
     try:
         from gpumend.probes.survey import survey  # the driver need not wait for this import
 

@@ -9,13 +9,13 @@ from collections.abc import Mapping
 from gpumend.model.machine import HostCompiler
 from gpumend.model.versions import release
 from gpumend.probes.reader import Reader
-from gpumend.probes.variables import programs
+from gpumend.probes.variables import find_programs
 
 
 def read_compilers(reader: Reader, variables: Mapping[str, str]) -> tuple[HostCompiler, ...]:
     """Oldest first."""
-    default = _default(variables)
-    real = os.path.realpath(default) if default else ""
+    default = _default(reader, variables)
+    real = reader.realpath(default) if default else ""
     named = re.search(r"-([0-9]+(?:\.[0-9]+)*)$", real)
     installed = _installed(reader, "/usr")
     if named:
@@ -28,8 +28,8 @@ def read_compilers(reader: Reader, variables: Mapping[str, str]) -> tuple[HostCo
         is_default = real.startswith("/usr/bin/") and release(number)[:1] == release(version)[:1]
         program = f"/usr/bin/gcc-{number}"
         path = default if is_default else program if reader.exists(program) else folder
-        headers = reader.exists(f"/usr/include/c++/{number}") or reader.exists(
-            f"{folder}/include/g++-v{number}"
+        headers = reader.any_exists(
+            [f"/usr/include/c++/{number}", f"{folder}/include/g++-v{number}"]
         )
         compilers.append(HostCompiler(path or folder, number, is_default, headers))
     if default and not any(compiler.default for compiler in compilers):
@@ -37,11 +37,11 @@ def read_compilers(reader: Reader, variables: Mapping[str, str]) -> tuple[HostCo
     return tuple(compilers)
 
 
-def _default(variables: Mapping[str, str]) -> str | None:
+def _default(reader: Reader, variables: Mapping[str, str]) -> str | None:
     name = variables.get("NVCC_CCBIN") or variables.get("CUDAHOSTCXX") or "gcc"
-    if os.path.isdir(name):
+    if reader.is_folder(name):
         name = os.path.join(name, "gcc")
-    return next(iter(programs(name, variables)), None)
+    return next(find_programs(reader, name, variables), None)
 
 
 def _installed(reader: Reader, prefix: str) -> dict[str, str]:

@@ -16,18 +16,25 @@ from gpumend.binaries.source import Malformed
 from gpumend.model.code import DeviceCode
 from gpumend.model.environment import Library, Need
 from gpumend.model.inspection import Binary
+from gpumend.probes.reader import Reader, note_unread
 
 _FOR_GPUS = re.compile(r"cu[a-z]|nv|nccl|amdhip|hip|roc|miopen|torch|c10|zlibwapi")
 
 
 def resolve(
-    search: SearchPath, path: str, kind: str, binaries: list[Binary], *, with_all: bool
+    reader: Reader,
+    search: SearchPath,
+    path: str,
+    kind: str,
+    binaries: list[Binary],
+    *,
+    with_all: bool,
 ) -> tuple[tuple[Library, ...], tuple[DeviceCode, ...]]:
     """Its direct needs and whatever fails further down; and, if it has no GPU code, theirs.
 
     `with_all` adds what its needs need.
     """
-    process = Process(search, path if kind == "program" else None)
+    process = Process(search, path if kind == "program" else None, reader)
     brought = {name for b in binaries for name in (b.soname, os.path.basename(b.path))}
     needs: dict[str, Library] = {}
     if kind == "library":
@@ -36,7 +43,9 @@ def resolve(
         # A package loads its own libraries in an order that serves; a program has only its paths.
         wanted = [name for name in binary.needed if binary.kind == "program" or name not in brought]
         caller = (
-            _as_caller(os.path.join(path, binary.path)) if wanted and kind == "folder" else None
+            _as_caller(reader, os.path.join(path, binary.path))
+            if wanted and kind == "folder"
+            else None
         )
         for name in wanted:
             if name in needs or (name in brought and kind not in ("folder", "program")):
@@ -51,6 +60,7 @@ def resolve(
             place, via = (os.path.normpath(found.path), found.via) if found else (None, "")
             needs[name] = Library(name, "linked", os.path.basename(binary.path), place, via)
     for failure in process.failures:
+        note_unread(reader, process.unread, failure.unread)
         if "/" not in failure.name and (failure.path or not process.get(failure.name)):
             user = os.path.basename(failure.parent.path) if failure.parent else ""
             library = Library(
@@ -72,19 +82,21 @@ def resolve(
     for loaded in others * with_all:
         user = os.path.basename(loaded.parent.path) if loaded.parent else ""
         needs.setdefault(loaded.name, Library(loaded.name, "linked", user, loaded.path, loaded.via))
-    return tuple(needs.values()), _linked_code(binaries, (x.path for x in process.loaded))
+    return tuple(needs.values()), _linked_code(reader, binaries, (x.path for x in process.loaded))
 
 
-def _linked_code(binaries: list[Binary], paths: Iterable[str]) -> tuple[DeviceCode, ...]:
+def _linked_code(
+    reader: Reader, binaries: list[Binary], paths: Iterable[str]
+) -> tuple[DeviceCode, ...]:
     codes = []
     for path in () if any(binary.code for binary in binaries) else paths:
         with suppress(OSError, Malformed):
-            codes.append(DeviceCode(slashes.normpath(path), read_code(path)))
+            codes.append(DeviceCode(slashes.normpath(path), read_code(path, reader)))
     return tuple(code for code in codes if code.groups)
 
 
 def resolve_dlls(
-    path: str, kind: str, binaries: list[Binary], *, with_all: bool
+    reader: Reader, path: str, kind: str, binaries: list[Binary], *, with_all: bool
 ) -> tuple[tuple[Library, ...], tuple[DeviceCode, ...]]:
     """As `resolve`. Off Windows, only what lies beside it can be found."""
     search = DllSearch(os.devnull, os.devnull)
@@ -94,7 +106,7 @@ def resolve_dlls(
         search = read_dll_search(os.environ)
     is_one = kind in ("program", "library")
     search = search._replace(machine=(is_one and binaries[0].machine) or search.machine)
-    process = DllProcess(search, os.path.dirname(slashes.abspath(path)) if is_one else None)
+    process = DllProcess(search, os.path.dirname(slashes.abspath(path)) if is_one else None, reader)
     brought = {os.path.basename(binary.path).lower() for binary in binaries}
     direct: dict[str, Need] = {}
     for binary in (binary for binary in binaries if binary.format == "PE"):
@@ -102,6 +114,8 @@ def resolve_dlls(
             if name.lower() not in brought and not is_api_set(name):
                 direct.setdefault(name.lower(), "linked" if name in binary.needed else "opened")
                 process.load(name, "standard", os.path.basename(binary.path))
+    for dll in process.failures:
+        note_unread(reader, process.unread, dll.unread)
     needs = tuple(
         Library(
             dll.name, direct.get(key, "linked"), dll.needed_by, dll.path, dll.via, defect=dll.defect
@@ -111,10 +125,10 @@ def resolve_dlls(
         if os.name == "nt" or dll.path or _FOR_GPUS.match(key)
     )
     own = (dll.path for dll in process.dlls.values() if dll.path and dll.via != "System32")
-    return needs, _linked_code(binaries, own)
+    return needs, _linked_code(reader, binaries, own)
 
 
-def _as_caller(path: str) -> Loaded | None:
+def _as_caller(reader: Reader, path: str) -> Loaded | None:
     with suppress(OSError, Malformed):
-        return Loaded(path, os.path.abspath(path), "", read_linkage(path), None)
+        return Loaded(path, os.path.abspath(path), "", read_linkage(path, reader), None)
     return None

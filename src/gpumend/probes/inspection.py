@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import stat
 from collections.abc import Iterator
 
 from gpumend import slashes
@@ -42,10 +43,10 @@ def read_inspection(path: str, *, with_calls: bool = False) -> Inspection:
         raise InputError(f"{path}: {error}") from error
     targets = {t for binary in binaries for group in binary.code for t in group.targets}
     if os.name == "nt" or any(binary.format == "PE" for binary in binaries):
-        needs, linked_code = resolve_dlls(path, kind, binaries, with_all=with_calls)
+        needs, linked_code = resolve_dlls(reader, path, kind, binaries, with_all=with_calls)
     else:
         search = read_search_path(reader.quietly(), os.environ)
-        needs, linked_code = resolve(search, path, kind, binaries, with_all=with_calls)
+        needs, linked_code = resolve(reader, search, path, kind, binaries, with_all=with_calls)
     return Inspection(
         path=path,
         kind=kind,
@@ -59,10 +60,10 @@ def read_inspection(path: str, *, with_calls: bool = False) -> Inspection:
 
 
 def _read(reader: _Reader, path: str, declared: list[str]) -> tuple[str, list[Binary]]:
-    if os.path.isdir(path):
-        os.listdir(path)
+    if stat.S_ISDIR(reader.stat(path).st_mode):
+        reader.listdir(path)
         return "folder", list(_folder(reader, path, declared))
-    with open_source(path) as source:
+    with open_source(path, reader) as source:
         head = source.peek(0, 32)
         if head.startswith(device_code.MAGICS):
             binary = _binary(reader, source, os.path.basename(path))
@@ -163,24 +164,36 @@ def _declarations(record: bytes) -> list[str]:
     ]
 
 
+def _walk(reader: Reader, root: str) -> Iterator[tuple[str, list[str]]]:
+    """Each folder from the top down, with the names in it that are not folders."""
+    pending = [root]
+    while pending:
+        folder, folders, names = pending.pop(), [], []
+        for name in reader.names(folder):
+            status = reader.status(path := os.path.join(folder, name), follow=False)
+            if status and stat.S_ISDIR(status.st_mode):
+                folders.append(path)
+            elif status:
+                names.append(name)
+        yield folder, names
+        pending += reversed(folders)
+
+
 def _folder(reader: _Reader, root: str, declared: list[str]) -> Iterator[Binary]:
     seen: set[tuple[int, int]] = set()
     count = 0
-    for folder, folders, names in os.walk(
-        root, onerror=lambda e: reader.gap(e.filename, e.strerror or "")
-    ):
-        folders.sort()
+    for folder, names in _walk(reader, root):
         if (count := count + len(names) + 1) > MAX_FILES:
             raise Malformed(f"it holds more than {MAX_FILES:,} files; name a smaller folder")
-        for name in sorted(names, key=lambda name: (os.path.islink(f"{folder}/{name}"), name)):
+        for name in sorted(names, key=lambda name: (reader.is_link(f"{folder}/{name}"), name)):
             path = os.path.join(folder, name)
             if name == "cuda_config.h":
                 declared += _declarations(reader.quietly().data(path, _RECORD_BYTES) or b"")
-            if name.endswith(_TEXT) or not os.path.isfile(path):
+            if name.endswith(_TEXT) or not reader.is_file(path):
                 continue
             relative = slashes.forward(os.path.relpath(path, root))
-            with reader.guard(relative), open_source(path) as source:
-                status = os.stat(path)
+            with reader.guard(relative), open_source(path, reader) as source:
+                status = reader.stat(path)
                 identity = status.st_dev, status.st_ino
                 if identity not in seen and _is_binary(name, source.peek(0, 32)):
                     seen.add(identity)
@@ -196,7 +209,7 @@ def _wheel(reader: _Reader, path: str, declared: list[str]) -> Iterator[Binary]:
     import zlib
 
     try:
-        with zipfile.ZipFile(path) as archive:
+        with reader.open(path) as file, zipfile.ZipFile(file) as archive:
             members = [m for m in archive.infolist() if not m.filename.endswith((*_TEXT, "/"))]
             if len(members) > MAX_FILES or sum(m.file_size for m in members) > MAX_UNPACKED:
                 raise Malformed(
@@ -235,6 +248,6 @@ def read_linked(inspection: Inspection) -> list[Binary]:
     found = []
     for library in inspection.needs:
         if library.path and library.via not in ("System32", "KnownDLLs"):
-            with reader.guard(library.path), open_source(library.path) as source:
+            with reader.guard(library.path), open_source(library.path, reader) as source:
                 found.append(_binary(reader, source, library.path))
     return found

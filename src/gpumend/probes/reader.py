@@ -5,57 +5,77 @@ from __future__ import annotations
 import fnmatch
 import os
 import re
-from collections.abc import Iterator
+import stat
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from gpumend.binaries.source import Malformed, open_regular
+from gpumend.binaries.files import Files, means_absent
+from gpumend.binaries.mounts import MOUNTS, Stalled
+from gpumend.binaries.source import Malformed
 from gpumend.model.findings import Gap
 
 MAX_FILE = 16 << 20
-_ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
-class Reader:
+class Reader(Files):
     """A file that is absent gives None. One that is unreadable gives None and leaves a Gap.
 
     Paths are taken below `root`, so that a recorded /sys and /proc can be read like a live one.
+    `exists` and its kin are false for both kinds; only `is_absent` proves that a file is not there.
     """
 
     def __init__(self, root: str = "", topic: str = "machine") -> None:
-        self.root = root
+        super().__init__(root)
         self.topic = topic
         self.gaps: list[Gap] = []
+        self._filed: set[Gap] = set()
 
     def about(self, topic: str) -> Reader:
         """A reader that files its gaps, in the same list, under another topic."""
         other = Reader(self.root, topic)
-        other.gaps = self.gaps
+        other.gaps, other._filed = self.gaps, self._filed
         return other
 
     def quietly(self) -> Reader:
-        """A reader for places that are only worth a try."""
+        """A reader for places that are only worth a try. It has a list of gaps of its own."""
         return Reader(self.root, self.topic)
 
-    def gap(self, subject: str, reason: str) -> None:
-        if (gap := Gap(self.topic, subject, reason)) not in self.gaps:
+    def gap(self, subject: str, reason: str, *, hung: bool = False) -> None:
+        if (gap := Gap(self.topic, subject, reason, hung)) not in self._filed:
+            self._filed.add(gap)
             self.gaps.append(gap)
+
+    def adopt(self, gaps: Iterable[Gap]) -> None:
+        """File another reader's gaps under this one's topic."""
+        for gap in list(gaps):
+            self.gap(gap.subject, gap.reason, hung=gap.hung)
+
+    def failed(self, path: str, error: OSError) -> None:
+        """Leave a gap, unless the error shows that there is no such file."""
+        if not means_absent(error):
+            reason = error.strerror or str(error)
+            self.gap(self.obstacle(path, error), reason, hung=isinstance(error, Stalled))
+
+    def all_gaps(self) -> tuple[Gap, ...]:
+        """The gaps, with one for each dead mount that only a quiet reader has met."""
+        named = {gap.subject for gap in self.gaps}
+        for mount in MOUNTS.stalled:
+            if mount not in named:
+                self.about("mount").failed(mount, MOUNTS.error(mount))
+        return tuple(self.gaps)
 
     @contextmanager
     def guard(self, subject: str) -> Iterator[None]:
         """Turn a failure to read `subject` into a gap, and carry on after the block."""
         try:
             yield
-        except _ABSENT:
-            pass
         except OSError as error:
-            self.gap(subject, error.strerror or str(error))
+            self.failed(subject, error)
         except Malformed as error:
             self.gap(subject, str(error))
 
     def data(self, path: str, limit: int = MAX_FILE) -> bytes | None:
-        if "\0" in path:
-            return None
-        with self.guard(path), open_regular(self.root + path) as file:
+        with self.guard(path), self.open(path) as file:
             chunks = []
             while limit > 0 and (chunk := file.read(min(limit, 1 << 16))):
                 chunks.append(chunk)
@@ -79,14 +99,13 @@ class Reader:
         return {pair[0].strip(): pair[1].strip() for pair in pairs if len(pair) == 2}
 
     def names(self, folder: str) -> list[str]:
-        if "\0" not in folder:
-            with self.guard(folder):
-                return sorted(os.listdir(self.root + folder))
+        with self.guard(folder):
+            return sorted(self.listdir(folder))
         return []
 
     def glob(self, folder: str, pattern: str) -> list[str]:
         """Paths below `folder`, which is taken literally, that match `pattern`."""
-        paths = [folder.rstrip("/")] if "\0" not in folder else []
+        paths = [folder.rstrip("/")]
         for part in pattern.split("/"):
             paths = [f"{path}/{name}" for path in paths for name in self._matching(path, part)]
         return sorted(paths)
@@ -95,10 +114,11 @@ class Reader:
         # The glob module compiles every pattern, even with nothing to match: a tenth of a check.
         literals = re.split(r"\[[^\]]*\]|[*?]", part)
         if len(literals) == 1:
-            return [part] if os.path.lexists(f"{self.root}{folder}/{part}") else []
+            return [part] if self.status(f"{folder}/{part}", follow=False) else []
         try:
-            names = os.listdir(f"{self.root}{folder}/")
-        except OSError:
+            names = self.listdir(folder or "/")
+        except OSError as error:
+            self.failed(folder, error)
             return []
         first, last = literals[0], literals[-1]
         names = [
@@ -108,12 +128,85 @@ class Reader:
             return [name for name in names if len(name) >= len(first) + len(last)]
         return fnmatch.filter(names, part) if names else []
 
+    def status(self, path: str, *, follow: bool = True) -> os.stat_result | None:
+        try:
+            return self.call(os.stat if follow else os.lstat, path)
+        except OSError as error:
+            self.failed(path, error)
+            return None
+
     def exists(self, path: str) -> bool:
-        return os.path.exists(self.root + path)
+        return self.status(path) is not None
+
+    def is_absent(self, path: str) -> bool:
+        try:
+            self.stat(path)
+        except OSError as error:
+            self.failed(path, error)
+            return means_absent(error)
+        return False
+
+    def any_exists(self, paths: Sequence[str]) -> bool | None:
+        """None where none was found, and one could not be looked for."""
+        if any(map(self.exists, paths)):
+            return True
+        return False if all(map(self.is_absent, paths)) else None
+
+    def is_folder(self, path: str) -> bool:
+        status = self.status(path)
+        return status is not None and stat.S_ISDIR(status.st_mode)
+
+    def can_enter(self, folder: str) -> bool:
+        """Whether it is a folder in which names can be looked up."""
+        return self.is_folder(folder) and self.exists(f"{folder}/.")
+
+    def is_file(self, path: str) -> bool:
+        status = self.status(path)
+        return status is not None and stat.S_ISREG(status.st_mode)
+
+    def is_link(self, path: str) -> bool:
+        status = self.status(path, follow=False)
+        return status is not None and stat.S_ISLNK(status.st_mode)
+
+    def size(self, path: str) -> int:
+        status = self.status(path)
+        return status.st_size if status else 0
+
+    def modified(self, path: str) -> float:
+        status = self.status(path)
+        return status.st_mtime if status else 0
+
+    def identity(self, path: str) -> tuple[int, int] | None:
+        """A value that two paths share when they lead to the same file."""
+        status = self.status(path)
+        return (status.st_dev, status.st_ino) if status else None
+
+    def permits(self, path: str, mode: int) -> bool | None:
+        """Whether this user has that access, as `os.access` tells it. None is unknown."""
+        with self.guard(path):
+            return self.call(os.access, path, mode)
+        return None
+
+    def hangs(self, path: str) -> bool:
+        """Whether the path leads into a mount that does not answer."""
+        try:
+            self.stat(path)
+        except OSError as error:
+            return isinstance(error, Stalled)
+        return False
 
     def link_name(self, path: str) -> str | None:
-        full = self.root + path
-        return os.path.basename(os.readlink(full)) if os.path.islink(full) else None
+        if self.is_link(path):
+            with self.guard(path):
+                target: str = self.call(os.readlink, path)
+                return os.path.basename(target)
+        return None
+
+
+def note_unread(reader: Reader, errors: Mapping[str, OSError], places: Iterable[str]) -> None:
+    """Leave a gap for each of the places that a loader could not read."""
+    for place in places:
+        reader.failed(place, errors[place])
 
 
 def integer(text: str | None) -> int | None:

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from gpumend.binaries.elf import read_linkage
 from gpumend.binaries.loader import SearchPath, runs_on
+from gpumend.binaries.mounts import MOUNTS
 from gpumend.binaries.source import Malformed
 from gpumend.probes.reader import Reader
 
@@ -25,6 +26,7 @@ _SYSTEM = (
     "run/opengl-driver/lib",
     "opt/nvidia/hpc_sdk/*/*/*/*/lib64",
 )
+_OF_AN_ENVIRONMENT = ("conda-meta", "pyvenv.cfg")
 _SECONDS = 1.0  # a home folder can be huge, and on a slow network
 
 
@@ -47,18 +49,20 @@ class Strays:
         exact = [path for path in paths if os.path.basename(path) == soname]
         # One whose link was never made still answers to its soname.
         longer = [path for path in paths if ".so." in os.path.basename(path)]
-        return _distinct([path for path in (*exact, *longer) if self.loadable(path, soname)])
+        return _distinct(
+            self._reader, [path for path in (*exact, *longer) if self.loadable(path, soname)]
+        )
 
     def other_versions(self, soname: str) -> tuple[str, ...]:
         stem = soname.partition(".so")[0]
         cached = [e.path for e in self._search.cache if e.soname.startswith(f"{stem}.so.")]
         paths = [*self._index.get(stem, []), *cached]
         named = [p for p in paths if ".so." in p and not os.path.basename(p).startswith(soname)]
-        return _distinct([path for path in named if os.path.exists(path)])[:4]
+        return _distinct(self._reader, [path for path in named if self._reader.exists(path)])[:4]
 
     def loadable(self, path: str, soname: str) -> bool:
         try:
-            linkage = read_linkage(path)
+            linkage = read_linkage(path, self._reader)
         except (OSError, Malformed):
             return False
         named = os.path.basename(path) == soname or linkage.soname == soname
@@ -68,10 +72,10 @@ class Strays:
     @cached_property
     def _index(self) -> dict[str, list[str]]:
         index: dict[str, list[str]] = {}
-        deadline = time.monotonic() + _SECONDS
+        deadline = _clock() + _SECONDS
         seen = set()
         for folder in self._folders():
-            if time.monotonic() > deadline:
+            if _clock() > deadline:
                 break
             if folder in seen or os.path.basename(folder) in ("stubs", "compat"):
                 continue
@@ -88,7 +92,7 @@ class Strays:
         yield from self._own_folders
         for root in self.roots():
             # Another environment's libraries are not for borrowing.
-            if not any(os.path.exists(f"{root}/{mark}") for mark in ("conda-meta", "pyvenv.cfg")):
+            if not any(self._reader.exists(f"{root}/{mark}") for mark in _OF_AN_ENVIRONMENT):
                 for pattern in _BELOW_A_ROOT:
                     yield from glob(root, pattern)
                 yield root
@@ -103,11 +107,16 @@ class Strays:
         yield from self._search.default_folders[:2]
         if home := self._variables.get("HOME"):
             for pattern in (".local", "*", ".local/cu*", "*/*[Cc][Uu][Dd]*", "*/rocm*"):
-                yield from filter(os.path.isdir, glob(home, pattern))
+                yield from filter(self._reader.is_folder, glob(home, pattern))
 
 
-def _distinct(paths: list[str]) -> tuple[str, ...]:
+def _clock() -> float:
+    """It stands still during the wait for a dead mount, which must not cost the other places."""
+    return time.monotonic() - sum(MOUNTS.stalled.values())
+
+
+def _distinct(reader: Reader, paths: list[str]) -> tuple[str, ...]:
     by_file: dict[str, str] = {}
     for path in paths:
-        by_file.setdefault(os.path.realpath(path), path)
+        by_file.setdefault(reader.realpath(path), path)
     return tuple(by_file.values())

@@ -21,10 +21,11 @@ from gpumend.probes.linux.kernel_log import read_events
 from gpumend.probes.linux.kfd import count_processors, count_withheld, read_kfd, with_topology
 from gpumend.probes.linux.pci import read_bus
 from gpumend.probes.nvidia.driver import DriverProbe, with_answers
+from gpumend.probes.nvidia.on_demand import loads_on_demand
 from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.python.settings import Settings
 from gpumend.probes.python.site import Site
-from gpumend.probes.reader import Reader
+from gpumend.probes.reader import Reader, note_unread
 from gpumend.probes.strays import Strays
 from gpumend.probes.toolkits import read_toolkits
 from gpumend.probes.variables import read_variables
@@ -54,9 +55,10 @@ def survey(
             module = importlib.import_module(f"gpumend.probes.frameworks.{name}")
             return Probe(module.BUILT, partial(module.read, context))
 
-        lacking = [failure.name for failure in process.failures]
+        lacking = [failure.name for failure in process.failures if not failure.unread]
+        for failure in process.failures:
+            note_unread(for_frameworks, process.unread, failure.unread)
         environment = read_environment(for_frameworks, site, settings, probe, lacking)
-    # Starting the driver can load its modules and make its nodes, so those are read after.
     bus = read_bus(reader.quietly())
     host = read_host(reader.about("host"), variables, bus.nvswitches)
     expected = host.wsl or any(gpu.vendor == "nvidia" for gpu in bus.gpus)
@@ -66,6 +68,7 @@ def survey(
     gpus = with_answers(with_topology(read_bus(reader.about("bus")).gpus, kfd), cuda, nvml)
     gpus = with_holders(reader.quietly(), gpus, kfd, nvml, bool(host.container))
     uses_rocm = environment and any(f.backend == "rocm" for f in environment.frameworks)
+    note_unread(reader.about("library-path"), process.unread, process.unread)
     return Facts(
         host=host,
         gpus=gpus,
@@ -74,10 +77,10 @@ def survey(
         nvml=nvml,
         variables=read_variables(variables),
         toolkits=toolkits,
-        compilers=read_compilers(reader.about("toolkit"), variables) if toolkits else (),
+        compilers=read_compilers(reader.about("compiler"), variables) if toolkits else (),
         unwritable_caches=unwritable_caches(reader, variables) if uses_rocm else (),
         environment=environment,
-        gaps=tuple(reader.gaps),
+        gaps=reader.all_gaps(),
     )
 
 
@@ -114,4 +117,5 @@ def _kernel(
         kfd_withheld=count_withheld(reader),
         nodes=nodes,
         events=read_events(reader.about("kernel-log")),
+        loads_on_demand="nvidia" in vendors and loads_on_demand(reader),
     )

@@ -24,8 +24,13 @@ def read_toolkits(
     ):
         selected = False
         for root, reason in roots:
-            real = os.path.realpath(reader.root + root)
-            if real in found or not os.path.isdir(real):
+            real = reader.realpath(root)
+            if real in found:
+                continue
+            if not reader.can_enter(root):
+                # A build would take the one that is named, whether or not it can be read.
+                is_unread = not reader.is_absent(f"{root}/.")
+                selected = selected or (is_unread and reason is not None)
                 continue
             if toolkit := read(reader, root, None if selected else reason):
                 found[real] = toolkit
@@ -40,9 +45,9 @@ def _cuda_roots(
     yield from (
         (variables[name], name) for name in ("CUDA_HOME", "CUDA_PATH") if variables.get(name)
     )
-    for nvcc in programs("nvcc", variables)[:1]:
-        yield _root(nvcc), "PATH"
-        yield _root(unwrapped(reader, nvcc)), "PATH"
+    for nvcc in programs("nvcc", variables, reader.about("variable"))[:1]:
+        yield _root(reader, nvcc), "PATH"
+        yield _root(reader, unwrapped(reader, nvcc)), "PATH"
     yield "/usr/local/cuda", "default"
     others = [*reader.glob("/usr/local", "cuda-*"), *reader.glob("/opt", "cuda*"), "/usr/lib/cuda"]
     yield from ((root, None) for root in [*others, *filter(None, [prefix])])
@@ -52,7 +57,8 @@ def _rocm_roots(reader: Reader, variables: Mapping[str, str]) -> Iterator[tuple[
     yield from (
         (variables[name], name) for name in ("ROCM_PATH", "ROCM_HOME") if variables.get(name)
     )
-    yield from ((_root(hipcc), "PATH") for hipcc in programs("hipcc", variables)[:1])
+    for hipcc in programs("hipcc", variables, reader.about("variable"))[:1]:
+        yield _root(reader, hipcc), "PATH"
     yield "/opt/rocm", "default"
     yield from ((root, None) for root in reader.glob("/opt", "rocm-*"))
 
@@ -63,8 +69,8 @@ def unwrapped(reader: Reader, program: str) -> str:
     return match[1] if match else program
 
 
-def _root(program: str) -> str:
-    return os.path.dirname(os.path.dirname(os.path.realpath(program)))
+def _root(reader: Reader, program: str) -> str:
+    return os.path.dirname(os.path.dirname(reader.realpath(program)))
 
 
 def _header(reader: Reader, root: str, name: str) -> str:
@@ -73,7 +79,7 @@ def _header(reader: Reader, root: str, name: str) -> str:
 
 
 def _named_version(reader: Reader, root: str) -> str | None:
-    match = re.search(r"(?:cuda|rocm)-([0-9]+\.[0-9.]+)$", os.path.realpath(reader.root + root))
+    match = re.search(r"(?:cuda|rocm)-([0-9]+\.[0-9.]+)$", reader.realpath(root))
     return match[1] if match else None
 
 
@@ -124,7 +130,7 @@ def with_libraries(reader: Reader, toolkit: Toolkit, below: str) -> Toolkit:
 
 def compiler_version(reader: Reader, path: str) -> str | None:
     """The release that nvcc or ptxas would print, read from the program's constants."""
-    with reader.guard(path), open_source(reader.root + path) as source:
+    with reader.guard(path), open_source(path, reader) as source:
         for _, constants in Elf(source).sections(".rodata"):
             for offset in range(0, constants.size, 1 << 20):
                 chunk = constants.peek(offset, (1 << 20) + 128)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from gpumend import slashes
 from gpumend.model.facts import JOB_VARIABLES, Variable
+from gpumend.probes.reader import Reader
 
 NAMES = (
     "CUDA_VISIBLE_DEVICES",
@@ -42,9 +43,15 @@ def read_variables(variables: Mapping[str, str]) -> tuple[Variable, ...]:
     )
 
 
-def programs(name: str, variables: Mapping[str, str]) -> list[str]:
+def programs(name: str, variables: Mapping[str, str], reader: Reader | None = None) -> list[str]:
     """Every executable of that name on PATH, in order."""
+    return list(find_programs(reader or Reader(), name, variables))
+
+
+def find_programs(reader: Reader, name: str, variables: Mapping[str, str]) -> Iterator[str]:
+    """As `programs`, but it looks no further along PATH than it is asked to."""
     folders = variables.get("PATH", os.defpath).split(os.pathsep)
-    name += ".exe" * (os.name == "nt" and not name.lower().endswith(".exe"))
+    if os.name == "nt" and not name.lower().endswith(".exe"):
+        name += ".exe"
     paths = (slashes.join(folder.strip('"'), name) for folder in folders if folder)
-    return [path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)]
+    return (path for path in paths if reader.is_file(path) and reader.permits(path, os.X_OK))

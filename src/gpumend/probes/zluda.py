@@ -8,7 +8,6 @@ import os
 from contextlib import suppress
 
 from gpumend import slashes
-from gpumend.binaries.source import open_regular
 from gpumend.knowledge.zluda import GUARD_MODULE, GUARD_STARTER
 from gpumend.model import codec
 from gpumend.model.environment import Staged
@@ -27,7 +26,7 @@ def home(kind: str) -> str:
 
 def sha256(path: str) -> str | None:
     digest = hashlib.sha256()
-    with suppress(OSError), open_regular(path) as file:
+    with suppress(OSError), Reader().open(path) as file:
         while chunk := file.read(1 << 20):
             digest.update(chunk)
         return digest.hexdigest()
@@ -56,7 +55,8 @@ def damaged(folder: str) -> list[str]:
 
 def installed(kind: str) -> list[Runtime]:
     """The one installed last comes first."""
-    records = sorted(Reader().glob(home(kind), f"*/{RECORD}"), key=os.path.getmtime, reverse=True)
+    reader = Reader()
+    records = sorted(reader.glob(home(kind), f"*/{RECORD}"), key=reader.modified, reverse=True)
     return [Runtime(os.path.basename(folder), folder) for folder in map(os.path.dirname, records)]
 
 

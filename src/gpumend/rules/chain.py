@@ -62,6 +62,11 @@ def chain(situation: Situation, findings: list[Finding], has_gpu: bool) -> Itera
                 if here
                 else ("skipped", "not tested; gpumend verify does that")
             )
+        elif _is_unread(situation, key, summary):
+            state, summary = (
+                "unknown",
+                "not started" if key in _MACHINE else "not all could be read",
+            )
         elif not summary:
             state, summary = (
                 "skipped",
@@ -71,6 +76,19 @@ def chain(situation: Situation, findings: list[Finding], has_gpu: bool) -> Itera
             state = "unknown"
         blocked = blocked or bool(errors)
         yield Link(key, name, state, summary)
+
+
+def _is_unread(situation: Situation, key: str, summary: str) -> bool:
+    """Whether the link's summary would take what was not read for absent, or for sound."""
+    if key in ("module", "access", "driver"):
+        return not summary and bool(situation.unread("driver-start", "driver-library"))
+    if key == "libraries":
+        return bool(situation.unread("environment", "framework"))
+    return (
+        key == "framework"
+        and not summary
+        and bool(situation.unread("environment", "python-search"))
+    )
 
 
 def _link_of(finding: Finding, usual: str) -> str | None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from gpumend.model.actions import Edit, Mention
 from gpumend.model.findings import Finding, Step
 from gpumend.model.machine import Gpu, KernelModule
-from gpumend.rules import phrases
+from gpumend.rules import phrases, unknowns
 from gpumend.rules.advice import system
 from gpumend.rules.advice.system import REBOOT, as_root
 from gpumend.rules.branches import why_unserved
@@ -18,8 +18,18 @@ from gpumend.rules.situation import Situation, is_driven, is_minor
 READ_LOG = as_root("Read the driver's own reason", ("dmesg", "--level=err,warn"))
 
 
-def _modules_readable(situation: Situation) -> bool:
-    return not any(gap.topic == "modules" for gap in situation.facts.gaps)
+def _is_known(situation: Situation, module: KernelModule) -> bool:
+    """Whether it is known if the running kernel has the module."""
+    return situation.module_file(module) is not None or not situation.unread("modules")
+
+
+def _awaits_first_use(situation: Situation, module: KernelModule, gpus: list[Gpu]) -> bool:
+    """Whether nothing is known to keep the first CUDA program from loading the module."""
+    return (
+        situation.kernel.loads_on_demand
+        and not (module.loaded or module.blocked_by)
+        and not any(gpu.module for gpu in gpus)
+    )
 
 
 def _state(gpus: list[Gpu]) -> tuple[str, ...]:
@@ -34,6 +44,12 @@ def nvidia_module(situation: Situation) -> Iterator[Finding]:
     module = situation.kernel.module("nvidia")
     severity = situation.severity(unbound)
     cause = _why_not_loaded(situation, module, unbound)
+    if cause.id == "driver.not-loaded" and _awaits_first_use(situation, module, unbound):
+        yield unknowns.not_started(
+            "The nvidia module is loaded on first use here, and nothing has used it yet.",
+            (*cause.evidence, "gpumend loads no module, so it cannot tell whether this one starts"),
+        )
+        return
     held = [gpu for gpu in unbound if gpu.module == "nouveau"]
     nouveau = _nouveau(situation, held, [gpu for gpu in stranded if gpu.module == "nouveau"])
     if held and cause.id == "driver.not-loaded" and not module.blocked_by:
@@ -134,12 +150,14 @@ def _why_not_loaded(situation: Situation, module: KernelModule, gpus: list[Gpu])
             state,
             (Step("Run gpumend on the host, not in this container"),),
         )
-    look = not module.loaded and _modules_readable(situation)
+    look = not module.loaded and _is_known(situation, module)
     if look and (cause := not_installed(situation, module, gpus) or _rejected(situation, module)):
         return replace(cause, evidence=(*cause.evidence, *state))
     if module.blocked_by and (not module.loaded or name == "amdgpu"):
         evidence = (*map(phrases.setting, module.blocked_by), *state)
         summary = f"The {name} module is installed, but it is kept from loading."
+        if not _is_known(situation, module):
+            summary = f"The {name} module is kept from loading."
         return Finding(
             "driver.not-loaded",
             "error",
@@ -153,11 +171,17 @@ def _why_not_loaded(situation: Situation, module: KernelModule, gpus: list[Gpu])
         summary = f"The {name} module is loaded, but it has not taken the {phrases.cards(gpus)}."
         return Finding("driver.not-loaded", "error", summary, state, (READ_LOG,))
     file = situation.module_file(module)
+    unread = unknowns.gap_lines(situation.unread("modules", "blacklist"))
+    summary = f"The {name} module is not loaded, and whether it is installed could not be read."
+    found = []
+    if file:
+        summary = f"The {name} module is installed, but it is not loaded."
+        found = [f"{file.path} exists" + ("" if unread else ", and nothing blacklists it")]
     return Finding(
         "driver.not-loaded",
         "error",
-        f"The {name} module is installed, but it is not loaded.",
-        (*([f"{file.path} exists, and nothing blacklists it"] if file else []), *state),
+        summary,
+        (*found, *unread, *state),
         (as_root("Load it, or restart the machine", ("modprobe", name), system.LOADS),),
     )
 

@@ -99,7 +99,7 @@ def not_found(situation: Situation) -> Iterator[Finding]:
             evidence,
             steps,
         )
-    elif api.library:
+    elif api.library or situation.unread("driver-library"):
         return
     elif real := _real_copy(api):
         if phrases.base(real.path) != "libcuda.so.1" or f"{phrases.folder(real.path)}/".startswith(

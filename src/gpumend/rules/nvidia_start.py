@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from gpumend.knowledge import nvidia
 from gpumend.model.actions import Mention, Run
 from gpumend.model.findings import Finding, Step
+from gpumend.model.machine import Setting
 from gpumend.model.versions import dotted, release
-from gpumend.rules import phrases
+from gpumend.rules import masks, phrases, unknowns
 from gpumend.rules.access import control_node
 from gpumend.rules.advice import system
 from gpumend.rules.advice.system import REBOOT, as_root
@@ -62,6 +63,48 @@ def does_not_start(situation: Situation) -> Iterator[Finding]:
     elif api.status:
         cause, summary, detail, steps = _explain(situation, api.status)
         yield Finding(cause, "error", summary, (*said(situation), *detail), steps, basis="driver")
+    elif api.awaits in ("nvidia_uvm", "nodes"):
+        yield from _unasked(situation)
+    elif api.awaits and situation.nvidia_devices:
+        summary = "The driver was not started, because its module does not show as loaded."
+        yield unknowns.not_started(summary, ["neither /proc/modules nor /sys/module lists nvidia"])
+
+
+def _unasked(situation: Situation) -> Iterator[Finding]:
+    """Judge from files a driver that would have loaded nvidia_uvm, or made its nodes."""
+    uvm = situation.kernel.module("nvidia_uvm")
+    is_barred = not uvm.loaded and any(map(_stops_modprobe, uvm.blocked_by))
+    if is_barred or not situation.kernel.loads_on_demand:
+        cause, summary, detail, steps = _uvm(situation)
+        yield Finding(cause, "error", summary, tuple(detail) or ("it is not loaded",), steps)
+    elif doubts := list(_doubts(situation)):
+        summary = "The driver is started on first use here, and files do not show that it will."
+        yield unknowns.not_started(summary, doubts)
+
+
+def _stops_modprobe(setting: Setting) -> bool:
+    """A plain blacklist stops only the loading by alias, and CUDA asks for the module by name."""
+    return setting.text.startswith(("install ", "alias ", "module_blacklist="))
+
+
+def _doubts(situation: Situation) -> Iterator[str]:
+    facts, uvm = situation.facts, situation.kernel.module("nvidia_uvm")
+    if not uvm.loaded:
+        if not situation.module_file(uvm):
+            yield "no nvidia_uvm module was found for the running kernel"
+        yield from unknowns.gap_lines(situation.unread("blacklist"))
+    library = facts.cuda.library
+    if library and library.version != situation.kernel.module("nvidia").version:
+        yield f"{library.path} is not known to be of the module's version"
+    if facts.nvml.answer and not facts.nvml.devices:
+        yield "NVML lists no card"
+    mask = facts.variable("CUDA_VISIBLE_DEVICES")
+    if mask and masks.cuda_mask(mask, [gpu.uuid for gpu in situation.nvidia_devices]) is None:
+        yield "only the driver can tell what CUDA_VISIBLE_DEVICES selects"
+    if situation.host.nvswitches and situation.host.fabric_manager != "running":
+        yield "the machine has an NVSwitch, and Fabric Manager is not running"
+    for event in situation.events("nvidia-firmware", "nvidia-init-failed")[-2:]:
+        yield f"kernel log: {event.text}"
 
 
 _Explanation = tuple[str, str, list[str], tuple[Step, ...]]

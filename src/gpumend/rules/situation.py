@@ -10,7 +10,7 @@ from gpumend.knowledge import nvidia, rocm
 from gpumend.knowledge.distributions import Distribution
 from gpumend.model.environment import Framework
 from gpumend.model.facts import JOB_VARIABLES, Facts
-from gpumend.model.findings import Finding, Severity
+from gpumend.model.findings import Finding, Gap, Severity
 from gpumend.model.machine import Gpu, KernelEvent, KernelModule, KfdNode, ModuleFile
 from gpumend.model.versions import Release, release
 from gpumend.rules import masks
@@ -80,6 +80,12 @@ class Situation:
         self.environment = facts.environment
         self.named_framework = framework
         self.frameworks = [f for f in facts.frameworks if framework in (None, f.name)]
+        self.found_none = not self.frameworks
+        if framework and self.found_none and self.unread("environment", "python-search"):
+            self.frameworks = [Framework(framework)]  # it may be where gpumend could not look
+
+    def unread(self, *topics: str) -> list[Gap]:
+        return [gap for gap in self.facts.gaps if gap.topic in topics]
 
     @cached_property
     def distribution(self) -> Distribution:

@@ -114,6 +114,7 @@ def build_tools(situation: Situation) -> Iterator[Finding]:
     if (
         home
         and "nvidia" in situation.vendors
+        and not situation.unread("toolkit")
         and not any(t.selected_by == "CUDA_HOME" and t.compiler for t in toolkits)
     ):
         other = next((t.root for t in toolkits if t.kind == "cuda" and t.compiler), None)

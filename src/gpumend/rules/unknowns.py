@@ -2,23 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from gpumend.model.findings import Finding, Step
+from gpumend.model.findings import Finding, Gap, Step
 from gpumend.rules import phrases
 from gpumend.rules.situation import Situation
 
 _DECIDING = ("bus", "environment", "framework", "device-code")
+# Python and the loader pass over a closed folder of these paths, but hang on a dead mount.
+_SEARCHED = ("python-search", "library-path")
+
+
+def _deciding(situation: Situation) -> list[Gap]:
+    topics = set(_DECIDING)
+    if "amd" in situation.vendors:
+        topics.add("kfd")
+    if "nvidia" in situation.vendors or situation.host.wsl:
+        topics.add("driver-library")
+    if situation.facts.cuda.status == 0:  # the driver has named the cards itself
+        topics.discard("bus")
+    if situation.found_none:
+        topics.add("python-search")
+    return [*situation.unread(*topics), *(gap for gap in situation.unread(*_SEARCHED) if gap.hung)]
+
+
+def gap_lines(gaps: Iterable[Gap]) -> list[str]:
+    return list(dict.fromkeys(f"{phrases.short(gap.subject)}: {gap.reason}" for gap in gaps))
+
+
+def _steps(gaps: list[Gap]) -> Iterator[Step]:
+    if any(gap.hung for gap in gaps):
+        yield Step(
+            "Bring the mount back, or take it off the paths that lead there: your own programs "
+            "would wait for it too. If it is only slow, raise --timeout"
+        )
+    if not gaps or not all(gap.hung for gap in gaps):
+        yield Step(
+            "Mend that. What this user may not read, this user's Python may not read either, so "
+            "have its owner open it, or work as a user who may read it"
+        )
 
 
 def unreadable(situation: Situation) -> Iterator[Finding]:
-    facts = situation.facts
-    topics = {*_DECIDING, *["kfd"] * ("amd" in situation.vendors)}
-    if facts.cuda.status == 0:  # the driver has named the cards itself
-        topics.discard("bus")
-    evidence = [
-        f"{phrases.short(gap.subject)}: {gap.reason}" for gap in facts.gaps if gap.topic in topics
-    ]
+    facts, gaps = situation.facts, _deciding(situation)
+    evidence = gap_lines(gaps)
     answer = facts.cuda.answer
     if "nvidia" in situation.vendors and answer and answer.outcome == "unasked":
         evidence.append(f"the driver could not be asked: {answer.detail}")
@@ -38,8 +65,15 @@ def unreadable(situation: Situation) -> Iterator[Finding]:
             "warning",
             "Something that the verdict depends on could not be read.",
             tuple(evidence),
-            (Step("Mend that, or run gpumend as a user who may read it"),),
+            tuple(_steps(gaps)),
         )
+
+
+def not_started(summary: str, evidence: Iterable[str]) -> Finding:
+    """For a driver that the first CUDA program would start, and that files cannot vouch for."""
+    text = "Start it as a CUDA program would, then check again"
+    step = Step(text, ("nvidia-modprobe", "-c0", "-u"))
+    return Finding("fact.unreadable", "warning", summary, tuple(evidence), (step,))
 
 
 def amd_under_wsl() -> Finding:
@@ -56,7 +90,9 @@ def amd_under_wsl() -> Finding:
 def no_card_named(situation: Situation) -> Iterator[Finding]:
     """Under WSL only the driver can name a card."""
     answer = situation.facts.cuda.answer
-    if answer and not answer.status and answer.outcome in ("answered", "unasked"):
+    if situation.unread("driver-library"):
+        yield from unreadable(situation)
+    elif answer and not answer.status and answer.outcome in ("answered", "unasked"):
         summary = "The driver named no card, and under WSL nothing else can."
         yield Finding(
             "fact.unreadable", "warning", summary, (answer.detail or "it listed no device",)

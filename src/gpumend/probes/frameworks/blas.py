@@ -20,7 +20,7 @@ def read_blas(context: Context, framework: Framework) -> tuple[BlasKernels, ...]
         library = framework.library(f"lib{name}")
         if library is None or library.path is None:
             continue
-        beside = os.path.dirname(os.path.realpath(library.path))
+        beside = os.path.dirname(context.reader.realpath(library.path))
         places = [
             place
             for pattern in (f"{name}/library", f"{name}/*/library", "library")
@@ -29,9 +29,10 @@ def read_blas(context: Context, framework: Framework) -> tuple[BlasKernels, ...]
         chosen = context.variables.get(variable)
         folder = chosen or next(iter(places), f"{beside}/{name}/library")
         reader = context.reader.about("device-code" if title == "rocBLAS" else "library-code")
-        gaps = len(reader.gaps)
-        names = reader.names(folder)
-        if len(reader.gaps) == gaps:
+        trial = reader.quietly()
+        names = trial.names(folder)
+        reader.adopt(trial.gaps)
+        if not trial.gaps:
             found.append(
                 BlasKernels(title, folder, kernel_targets(names), variable if chosen else None)
             )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from gpumend import slashes
 from gpumend.binaries.device_code import read_code
 from gpumend.binaries.loader import Process
 from gpumend.model.code import DeviceCode
+from gpumend.model.findings import Gap
 from gpumend.model.machine import Toolkit
 from gpumend.probes.python.settings import Settings
 from gpumend.probes.python.site import Site
@@ -29,14 +29,20 @@ class Installation:
     def code(self, path: str | None, topic: str = "device-code") -> DeviceCode | None:
         if path is not None:
             with self.reader.about(topic).guard(path):
-                return DeviceCode(slashes.normpath(path), read_code(path))
+                return DeviceCode(slashes.normpath(path), read_code(path, self.reader))
         return None
+
+    def hiding_places(self) -> list[Gap]:
+        """The unread places, off the loader's path, where a library that is not found may be."""
+        if any(found.name.startswith("nvidia-") for found in self.site.distributions):
+            return self.site.unread  # its libraries come from wheels, and not from a toolkit
+        return [*self.site.unread, *(gap for gap in self.reader.gaps if gap.topic == "toolkit")]
 
     def largest(self, folder: str, *patterns: str) -> str | None:
         paths = [path for pattern in patterns for path in self.reader.glob(folder, pattern)]
-        files = filter(os.path.isfile, paths)
+        files = filter(self.reader.is_file, paths)
         return max(
-            files, key=lambda p: (not self.other_python(p), os.path.getsize(p)), default=None
+            files, key=lambda p: (not self.other_python(p), self.reader.size(p)), default=None
         )
 
     def other_python(self, module: str) -> str | None:

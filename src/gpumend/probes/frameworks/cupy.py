@@ -67,7 +67,8 @@ def _pathfinder(linker: Linker, soname: str) -> None:
 
     def below(*variables: str) -> list[str]:
         roots = filter(None, map(context.variables.get, variables))
-        return [path for root in roots for path in context.reader.glob(root, f"lib*/{soname}")]
+        reader = context.reader.about("toolkit")
+        return [path for root in roots for path in reader.glob(root, f"lib*/{soname}")]
 
     early = [*context.site.glob(f"nvidia/*/lib/{soname}"), *below("CONDA_PREFIX")]
     linker.preload(early[:1], _PATHFINDER)

@@ -50,7 +50,7 @@ def read(context: Context, package: str) -> Framework:
         if flavour is None and site.glob("jaxlib/cuda/_solver*.so"):  # conda's has no such mark
             return replace(_plain(context, framework, binary), backend="cuda")
     if flavour is None or not binary:
-        return framework
+        return replace(framework, backend=None) if site.unread else framework
     framework = replace(framework, build_record=binary)
     if flavour[1] == "rocm":
         toolkit = flavour[2] if len(flavour[2]) != 2 or flavour[2] < "5" else ".".join(flavour[2])

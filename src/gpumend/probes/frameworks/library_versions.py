@@ -19,7 +19,7 @@ def read(context: Context, library: Loaded) -> str | None:
     stem, _, major = (library.linkage.soname or library.name).partition(".so.")
     if stem not in _HEADERS:
         return None
-    real = os.path.realpath(library.path)
+    real = context.reader.realpath(library.path)
     if match := re.search(r"\.so\.([0-9]+\.[0-9.]+)$", real):
         return match[1]
     header, macros = _HEADERS[stem]

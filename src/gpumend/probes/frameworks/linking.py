@@ -13,6 +13,7 @@ from gpumend.model.environment import Framework, Library, Need
 from gpumend.probes.frameworks import library_versions
 from gpumend.probes.frameworks.context import Context
 from gpumend.probes.frameworks.symbol_faults import symbol_faults
+from gpumend.probes.reader import note_unread
 
 # One library of each that has code for every architecture which its release supports.
 _REPRESENTATIVE = ("libcublas.so", "libcudnn_ops.so", "libcudnn_ops_infer.so", "libcudnn.so.7")
@@ -43,7 +44,8 @@ class Linker:
         trial = self.process.fork()
         trial.open(entry)
         for name in dict.fromkeys(failure.name for failure in trial.failures):
-            for path in [p for f in folders if os.path.exists(p := f"{f}/{name}")][:1]:
+            paths = (f"{folder}/{name}" for folder in folders)
+            if path := next(filter(self.context.reader.exists, paths), None):
                 self.process.open(path, via=via)
 
     def dlopen(self, name: str, caller: Loaded | None, need: Need = "opened") -> Loaded | None:
@@ -115,10 +117,10 @@ class Linker:
         overrules = soname == "libstdc++.so.6" and "PATH of" in library.via
         if overrules or "LD_" in library.via or "ld.so.preload" in library.via:
             rivals += [path for path, _ in self.process.places(soname, library.parent)]
+        identity = self.context.reader.quietly().identity
         for rival in rivals:
-            if self.context.strays.loadable(rival, soname) and not os.path.samefile(
-                rival, library.path
-            ):
+            is_loadable = self.context.strays.loadable(rival, soname)
+            if is_loadable and identity(rival) != identity(library.path):
                 return os.path.normpath(rival)
         return None
 
@@ -134,12 +136,15 @@ class Linker:
             if failure.path:
                 path = os.path.normpath(failure.path)
                 yield replace(library, path=path, via=failure.via, defect=failure.reason)
+                continue
+            copies = self.context.strays.copies(soname)
+            hidden = [] if copies else self.context.hiding_places()
+            if failure.unread or hidden:  # it may be installed, so nothing is said of it
+                note_unread(self.context.reader, self.process.unread, failure.unread)
+                self.context.reader.adopt(hidden)
             else:
-                yield replace(
-                    library,
-                    elsewhere=self.context.strays.copies(soname),
-                    other_versions=self.context.strays.other_versions(soname),
-                )
+                others = self.context.strays.other_versions(soname)
+                yield replace(library, elsewhere=copies, other_versions=others)
 
     def _library_code(self, libraries: Iterable[Library]) -> Iterator[DeviceCode]:
         for library in libraries:

@@ -33,12 +33,14 @@ def describe(context: Installation, package: str, file: str) -> tuple[Framework,
     names = [re.escape(named)] if named else ["onnxruntime-(?:gpu|rocm|migraphx)"] if kind else []
     distribution = context.site.distribution(*names, "onnxruntime(?:-.*)?", beside=package)
     lines = context.site.requirements(distribution) if distribution else []
+    is_unread = context.reader.any_exists(list(providers.values())) is None
+    without_provider: Backend | None = None if is_unread else "cpu"
     framework = Framework(
         name="onnxruntime",
         version=info.get("__version__") or (distribution.version if distribution else ""),
         distribution=distribution.name if distribution else "onnxruntime",
         path=package,
-        backend=_PROVIDERS[kind] if kind else "cpu",
+        backend=_PROVIDERS[kind] if kind else without_provider,
         toolkit=info.get("cuda_version") or info.get("rocm_version"),
         build_record=record if info else capi,
         pins=tuple(

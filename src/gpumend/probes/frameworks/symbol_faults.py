@@ -28,10 +28,12 @@ def symbol_faults(
     for consumer, provider, versions in process.version_failures():
         better = displaced.get(provider.path)
         with reader.guard(provider.path):
-            helps = better and set(versions) <= read_linkage(better).versions_defined
+            helps = better and set(versions) <= read_linkage(better, reader).versions_defined
             faults.setdefault(
                 provider.path, _fault(consumer, provider, versions, better if helps else None)
             )
+    if any(failure.unread for failure in process.failures):
+        return tuple(faults.values())  # a library that could not be read may define any symbol
     imports: dict[str, list[str]] = {}
     for provider in process.loaded:
         if provider.path not in faults and _suspect(context, provider, displaced, suspects):
@@ -64,13 +66,13 @@ def _unresolved(
         if not any(process.get(needed) is provider for needed in consumer.linkage.needed):
             continue
         if consumer.path not in imports:
-            imports[consumer.path] = imported_symbols(consumer.path)
+            imports[consumer.path] = imported_symbols(consumer.path, process.files)
         wanted = set(imports[consumer.path])
         if better:
-            wanted -= undefined(wanted, [better])
+            wanted -= undefined(wanted, [better], process.files)
         else:
             wanted = {symbol for symbol in wanted if symbol.lstrip("_").startswith(prefix)}
-        if missing := undefined(wanted, [provider.path, *_in_scope(process)]):
+        if missing := undefined(wanted, [provider.path, *_in_scope(process)], process.files):
             yield _fault(consumer, provider, tuple(sorted(missing)), better)
 
 

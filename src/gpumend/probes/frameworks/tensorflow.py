@@ -31,7 +31,7 @@ _DISTRIBUTIONS = r"(?:intel-)?(?:tensorflow|tf-nightly)(?:-(?:gpu|cpu|cpu-aws|in
 def records(context: Installation, package: str) -> tuple[str, str, dict[str, str]]:
     """The folder that holds it, the text of build_info.py, and the macros of its CUDA header."""
     # 1.15 to 2.1 keep everything but the entry point in a second package.
-    core = f"{package}_core" if os.path.isdir(f"{package}_core/python") else package
+    core = f"{package}_core" if context.reader.is_folder(f"{package}_core/python") else package
     info = context.reader.text(f"{core}/{_RECORD}") or ""
     return core, info, _macros(context, core, *_CUDA_HEADERS)
 

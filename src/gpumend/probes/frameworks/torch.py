@@ -151,9 +151,10 @@ def _mkl_fault(linker: Linker) -> list[SymbolFault]:
     """Conda's older builds take this symbol from MKL, which stopped exporting it."""
     cpu, symbol = linker.process.get("libtorch_cpu.so"), "iJIT_NotifyEvent"
     if cpu and any(name.startswith("libmkl") for name in cpu.linkage.needed):
-        with linker.context.reader.about("symbols").guard(cpu.path):
+        reader = linker.context.reader.about("symbols")
+        with reader.guard(cpu.path):
             everything = [library.path for library in linker.process.loaded]
-            if not linker.process.failures and undefined([symbol], everything):
-                wanted = symbol in imported_symbols(cpu.path)
+            if not linker.process.failures and undefined([symbol], everything, reader):
+                wanted = symbol in imported_symbols(cpu.path, reader)
                 return [SymbolFault(os.path.normpath(cpu.path), (symbol,))] if wanted else []
     return []

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 
 from gpumend.binaries.elf import read_linkage
+from gpumend.binaries.files import means_absent
 from gpumend.binaries.loader import Process
 from gpumend.binaries.source import Malformed
 from gpumend.binaries.symbols import imported_symbols, undefined
@@ -14,6 +15,7 @@ from gpumend.model import requirements
 from gpumend.model.environment import Backend, Extension
 from gpumend.probes.frameworks.context import Context, Installation
 from gpumend.probes.python.site import normalise
+from gpumend.probes.reader import note_unread
 
 _TORCH_LIBRARIES = ("libtorch", "libc10")
 # Functions and data in torch's C++ namespaces, and its stable C interface.
@@ -42,7 +44,8 @@ def read_extensions(context: Context, process: Process) -> tuple[Extension, ...]
 
 
 def _linked_to_torch(context: Context, top: str) -> Iterator[str]:
-    reader = context.reader.quietly()
+    is_torchs = os.path.basename(top).startswith("torch")
+    reader = context.reader if is_torchs else context.reader.quietly()
     names = [] if top.endswith(".so") else reader.names(top)
     paths = [top, *(f"{top}/{name}" for name in names)]
     for below in set(_BINARY_FOLDERS).intersection(names):
@@ -50,9 +53,11 @@ def _linked_to_torch(context: Context, top: str) -> Iterator[str]:
     for path in paths:
         if path.endswith(".so"):
             try:
-                needed = read_linkage(path).needed
+                needed = read_linkage(path, reader).needed
             except (OSError, Malformed) as error:
-                if os.path.basename(top).startswith("torch"):
+                if is_torchs and isinstance(error, OSError) and not means_absent(error):
+                    context.reader.failed(path, error)
+                elif is_torchs:
                     context.reader.about("extension").gap(path, str(error))
                 continue
             if any(name.startswith(_TORCH_LIBRARIES) for name in needed):
@@ -60,14 +65,22 @@ def _linked_to_torch(context: Context, top: str) -> Iterator[str]:
 
 
 def _describe(context: Context, torch: Process, top: str, binaries: list[str]) -> Extension:
+    size = context.reader.size
     # Packages ship optional variants beside their main module, so only that one must load.
-    main = max(binaries, key=lambda p: (os.path.basename(p).startswith("_C"), os.path.getsize(p)))
+    main = max(binaries, key=lambda p: (os.path.basename(p).startswith("_C"), size(p)))
     process = torch.fork()
     process.failures.clear()
     library = process.open(main)
-    symbols = [symbol for symbol in imported_symbols(main) if _TORCH_SYMBOL.match(symbol)]
+    symbols = [
+        symbol for symbol in imported_symbols(main, context.reader) if _TORCH_SYMBOL.match(symbol)
+    ]
     providers = sorted((x.path for x in process.loaded), key=lambda path: "libtorch" not in path)
-    lacking = tuple(dict.fromkeys(failure.name for failure in process.failures))
+    lacking = tuple(dict.fromkeys(f.name for f in process.failures if not f.unread))
+    if context.site.unread or any(failure.unread for failure in torch.failures):
+        lacking = ()  # what torch brings is not known
+    for failure in process.failures:
+        note_unread(context.reader, process.unread, failure.unread)
+    missing = set() if process.failures else undefined(symbols, providers, context.reader)
     needed = " ".join(library.linkage.needed if library else ())
     backend: Backend = "cpu"
     if re.search(r"lib(?:torch|c10)_hip|libamdhip", needed):
@@ -86,7 +99,7 @@ def _describe(context: Context, torch: Process, top: str, binaries: list[str]) -
         backend=backend,
         toolkit=".".join(built_with.groups()) if built_with else runtime[1] if runtime else None,
         missing_libraries=lacking,
-        missing_symbols=() if lacking else tuple(sorted(undefined(symbols, providers))[:5]),
+        missing_symbols=tuple(sorted(missing)[:5]),
         code=tuple(code for code in codes if code and code.groups),
     )
 

@@ -7,6 +7,7 @@ import re
 
 from gpumend.model.environment import Tool
 from gpumend.probes.frameworks.context import Context
+from gpumend.probes.reader import Reader
 from gpumend.probes.toolkits import compiler_version, unwrapped
 from gpumend.probes.variables import programs
 
@@ -24,17 +25,22 @@ def read_tools(context: Context, roots: list[str], *, flag_beats_path: bool) -> 
     others += [os.path.dirname(f.rstrip("/")) for f in context.process.search.library_path]
     others += [*context.site.glob("nvidia/cu*"), context.site.interpreter.prefix]
 
-    def within(places: list[str], name: str) -> list[str]:
-        return [path for root in places for path in context.reader.glob(root, _FILES[name])]
+    searched, quiet = context.reader.quietly(), context.reader.quietly()
 
-    on_path = (unwrapped(context.reader, path) for path in programs("ptxas", context.variables))
-    assemblers = [*filter(os.path.exists, on_path), *within(roots, "ptxas")]
+    def within(places: list[str], name: str, reader: Reader = searched) -> list[str]:
+        return [path for root in places for path in reader.glob(root, _FILES[name])]
+
+    on_path = (unwrapped(quiet, path) for path in programs("ptxas", context.variables, quiet))
+    assemblers = [*filter(quiet.exists, on_path), *within(roots, "ptxas")]
     if flag_beats_path:
         assemblers = [*within(given, "ptxas"), *assemblers]
-    bitcode = [*within(roots, "libdevice"), *filter(os.path.exists, ["./libdevice.10.bc"])]
+    bitcode = [*within(roots, "libdevice"), *filter(quiet.exists, ["./libdevice.10.bc"])]
     tools = []
     for name, paths in (("ptxas", assemblers), ("libdevice", bitcode)):
         path = next(iter(paths), None)
+        if path is None and searched.gaps:  # it may be in a place that could not be read
+            context.reader.adopt(searched.gaps)
+            continue
         is_program = name == "ptxas"
         places = () if path else dict.fromkeys([*others, *context.strays.roots()])
         tools.append(
@@ -45,7 +51,7 @@ def read_tools(context: Context, roots: list[str], *, flag_beats_path: bool) -> 
                 if path and is_program
                 else None,
                 searched=("PATH", *roots) if is_program else tuple(roots),
-                elsewhere=tuple(root for root in places if within([root], name)),
+                elsewhere=tuple(root for root in places if within([root], name, quiet)),
             )
         )
     return tuple(tools)

@@ -24,9 +24,9 @@ _CONTAINER_MARKS = {
 def read_host(reader: Reader, variables: Mapping[str, str], nvswitches: int) -> Host:
     release = reader.fields("/etc/os-release", "=") or reader.fields("/usr/lib/os-release", "=")
     release = {key: value.strip("\"'") for key, value in release.items()}
-    kernel = reader.text("/proc/sys/kernel/osrelease") or os.uname().release
-    container = _container(reader, variables)
-    wsl = _wsl(reader, kernel)
+    kernel = kernel_release(reader)
+    container = container_of(reader, variables)
+    wsl = wsl_version(reader, kernel)
     return Host(
         kernel=kernel,
         machine=os.uname().machine,
@@ -54,6 +54,10 @@ def read_host(reader: Reader, variables: Mapping[str, str], nvswitches: int) -> 
     )
 
 
+def kernel_release(reader: Reader) -> str:
+    return reader.text("/proc/sys/kernel/osrelease") or os.uname().release
+
+
 def processor_flags(reader: Reader) -> set[str]:
     match = re.search(r"^flags\s*:(.*)", reader.text("/proc/cpuinfo", 4096) or "", re.M)
     return set(match[1].split()) if match else set()
@@ -78,7 +82,7 @@ def glibc_version() -> str | None:
     return None
 
 
-def _container(reader: Reader, variables: Mapping[str, str]) -> str | None:
+def container_of(reader: Reader, variables: Mapping[str, str]) -> str | None:
     if "KUBERNETES_SERVICE_HOST" in variables:
         return "Kubernetes"
     for path, name in _CONTAINER_MARKS.items():
@@ -92,7 +96,7 @@ def _container(reader: Reader, variables: Mapping[str, str]) -> str | None:
     return "Kubernetes" if "/kubepods" in groups else "Docker" if "/docker" in groups else None
 
 
-def _wsl(reader: Reader, kernel: str) -> int | None:
+def wsl_version(reader: Reader, kernel: str) -> int | None:
     banner = f"{kernel} {reader.text('/proc/version') or ''}"
     if "microsoft" in banner or "WSL2" in banner or reader.exists("/dev/dxg"):
         return 2
@@ -129,7 +133,7 @@ def _signatures_enforced(reader: Reader) -> bool | None:
 
 def _shm_bytes(reader: Reader) -> int | None:
     with reader.guard("/dev/shm"):
-        status = os.statvfs(reader.root + "/dev/shm")
+        status = reader.call(os.statvfs, "/dev/shm")
         return status.f_blocks * status.f_frsize or None
     return None
 

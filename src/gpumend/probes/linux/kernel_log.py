@@ -36,7 +36,7 @@ def read_events(reader: Reader) -> tuple[KernelEvent, ...]:
 
 def _ring_buffer(reader: Reader) -> list[str]:
     try:
-        descriptor = os.open(reader.root + "/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
+        descriptor = reader.call(os.open, "/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
     except OSError:
         return []
     data = bytearray()
@@ -60,7 +60,7 @@ def _ring_buffer(reader: Reader) -> list[str]:
 def _syslog(reader: Reader) -> list[str]:
     booted = reader.quietly().fields("/proc/stat", None).get("btime", "")
     try:
-        with open(reader.root + "/var/log/kern.log", "rb") as file:
+        with reader.open("/var/log/kern.log") as file:
             status = os.fstat(file.fileno())
             if not booted.isdecimal() or status.st_mtime < int(booted):
                 return []
@@ -77,7 +77,10 @@ def _journal(reader: Reader) -> list[str]:
     if reader.root or not reader.exists("/run/systemd/journal"):
         return []
     try:
-        done = subprocess.run(_JOURNAL, stdin=subprocess.DEVNULL, capture_output=True, timeout=2)
+        # Without the user's variables, whose folders may be on a dead mount.
+        done = subprocess.run(
+            _JOURNAL, stdin=subprocess.DEVNULL, capture_output=True, timeout=2, env={}
+        )
     except (OSError, subprocess.TimeoutExpired):
         return []
     return done.stdout.decode("utf-8", "replace").splitlines()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from gpumend.binaries.kmod import read_module
 from gpumend.model.machine import KernelModule, ModuleFile
@@ -33,12 +34,12 @@ def read_modules(
     names = [name for vendor in sorted(vendors) for name in _BY_VENDOR.get(vendor, ())]
     if not names:
         return ()
-    loaded = {line.partition(" ")[0] for line in reader.quietly().lines("/proc/modules")}
+    loaded = loaded_modules(reader, names)
     installed = _installed(reader, names)
-    blocks = read_blocks(reader.about("module-detail"))
+    blocks = read_blocks(reader.about("blacklist"))
     modules = []
     for name in names:
-        is_loaded = name in loaded or reader.exists(f"/sys/module/{name}")
+        is_loaded = name in loaded
         version, open_source = _loaded_nvidia(reader) if name == "nvidia" else (None, None)
         settled = is_loaded and (not version or library_version in (None, version))
         files = [_describe(reader, name, file, kernel, settled) for file in installed[name]]
@@ -58,6 +59,11 @@ def read_modules(
             )
         )
     return tuple(modules)
+
+
+def loaded_modules(reader: Reader, names: Iterable[str]) -> set[str]:
+    listed = {line.partition(" ")[0] for line in reader.quietly().lines("/proc/modules")}
+    return {name for name in names if name in listed or reader.exists(f"/sys/module/{name}")}
 
 
 def _loaded_nvidia(reader: Reader) -> tuple[str | None, bool | None]:
@@ -98,7 +104,7 @@ def _describe(
     if slow or file.in_tree or name == "nvidia_uvm":
         return file
     with reader.about("module-detail").guard(file.path):
-        info = read_module(reader.root + file.path)
+        info = read_module(file.path, reader)
         licence = info.fields.get("license")
         return ModuleFile(
             kernel=file.kernel,
@@ -132,15 +138,19 @@ def _firmware_present(reader: Reader, name: str, version: str | None) -> bool | 
     else:
         return None
     folders = ("/lib/firmware", "/lib/firmware/updates", "/run/current-system/firmware")
-    return any(reader.glob(folder, pattern) for folder in folders)
+    trial = reader.quietly()
+    if any(trial.glob(folder, pattern) for folder in folders):
+        return True
+    reader.about("module-detail").adopt(trial.gaps)
+    return None if trial.gaps else False
 
 
-def kernel_installed(reader: Reader, kernel: str) -> bool:
-    return any(reader.exists(f"{root}/{kernel}/modules.dep") for root in _ROOTS)
+def kernel_installed(reader: Reader, kernel: str) -> bool | None:
+    return reader.quietly().any_exists([f"{root}/{kernel}/modules.dep" for root in _ROOTS])
 
 
-def headers_installed(reader: Reader, kernel: str) -> bool:
-    return any(reader.exists(f"{root}/{kernel}/build") for root in _ROOTS)
+def headers_installed(reader: Reader, kernel: str) -> bool | None:
+    return reader.quietly().any_exists([f"{root}/{kernel}/build" for root in _ROOTS])
 
 
 def signing_key(reader: Reader) -> tuple[str | None, bool | None]:
@@ -154,7 +164,8 @@ def signing_key(reader: Reader) -> tuple[str | None, bool | None]:
 
 
 def newest_kernel(reader: Reader) -> str | None:
-    names = reader.quietly().names("/lib/modules")
+    reader = reader.quietly()
+    names = reader.names("/lib/modules")
     images = ("/boot/vmlinuz-{}", "/lib/modules/{}/vmlinuz")
     bootable = [name for name in names if any(reader.exists(i.format(name)) for i in images)]
     return max(

@@ -29,12 +29,12 @@ def read_nodes(reader: Reader, *, try_open: bool) -> tuple[DeviceNode, ...]:
     nodes = []
     for path in (path for pattern in _PATTERNS for path in reader.glob("/dev", pattern)):
         with reader.guard(path):
-            nodes.append(_node(reader.root + path, path, try_open and path in _CONTROL_NODES))
+            nodes.append(_node(reader, path, try_open and path in _CONTROL_NODES))
     return tuple(nodes)
 
 
-def _node(real: str, path: str, try_open: bool) -> DeviceNode:
-    status = os.stat(real)
+def _node(reader: Reader, path: str, try_open: bool) -> DeviceNode:
+    status = reader.stat(path)
     try:
         group = grp.getgrgid(status.st_gid)
         name, listed = group.gr_name, user_name() in group.gr_mem
@@ -42,7 +42,8 @@ def _node(real: str, path: str, try_open: bool) -> DeviceNode:
         name, listed = str(status.st_gid), False
     return DeviceNode(
         path=path,
-        accessible=os.access(real, os.R_OK | os.W_OK) and not (try_open and _refused(real)),
+        accessible=bool(reader.permits(path, os.R_OK | os.W_OK))
+        and not (try_open and _refused(reader, path)),
         mode=stat.S_IMODE(status.st_mode),
         group=name,
         listed_in_group=listed,
@@ -50,9 +51,9 @@ def _node(real: str, path: str, try_open: bool) -> DeviceNode:
     )
 
 
-def _refused(path: str) -> bool:
+def _refused(reader: Reader, path: str) -> bool:
     try:
-        os.close(os.open(path, os.O_RDWR | os.O_NONBLOCK))
+        os.close(reader.call(os.open, path, os.O_RDWR | os.O_NONBLOCK))
     except OSError as error:
         return error.errno in (errno.EPERM, errno.EACCES)
     return False

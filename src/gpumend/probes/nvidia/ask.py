@@ -1,6 +1,6 @@
 """Run as a script, in a child: starts one driver library and reports what it says.
 
-    ask.py cuda|nvml LIBRARY SECONDS PYNVML_FOLDER
+    ask.py cuda|nvml LIBRARY SECONDS PYNVML_FOLDER confined|usual
 
 Each call is announced before it is made, so that the parent knows which one hung or crashed.
 A message is one line: a Python literal, because importing json would double the start-up time.
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _MAX_DEVICES, _MAX_PID = 256, 1 << 22
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 _ACCESS_VIOLATION = 0xC0000005 - (1 << 32)
+_PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS, _CAP_SYS_MODULE = 24, 38, 16
 _channel = 1
 
 
@@ -124,13 +125,21 @@ def ask_nvml() -> None:
     return None
 
 
-def main(api: str, path: str, seconds: str, pynvml_folder: str) -> None:
+def confine() -> None:
+    """Keep a setuid helper from becoming root, and root's own modprobe from loading anything."""
+    for option, value in ((_PR_SET_NO_NEW_PRIVS, 1), (_PR_CAPBSET_DROP, _CAP_SYS_MODULE)):
+        ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def main(api: str, path: str, seconds: str, pynvml_folder: str, rights: str) -> None:
     global _channel
     # Vendor libraries print banners, so the messages leave by another descriptor.
     _channel = os.dup(1)
     os.dup2(2, 1)
     if sys.platform != "win32":  # end by ourselves should the parent die first
         ctypes.CDLL(None).alarm(int(float(seconds)) + 5)
+    if rights == "confined":
+        confine()
     tell(calling="dlopen")
     try:
         library = ctypes.CDLL(path)

@@ -27,7 +27,17 @@ _PATIENCE = 1.5  # seconds of silence before the user is told what we wait for
 class Question:
     """Starts at once. `answer` collects whatever has been said by the deadline."""
 
-    def __init__(self, api: str, library: str, timeout: float, variables: Mapping[str, str]):
+    def __init__(
+        self,
+        api: str,
+        library: str,
+        timeout: float,
+        variables: Mapping[str, str],
+        *,
+        confined: bool = False,
+    ) -> None:
+        """A child that is `confined` is denied the right to load a kernel module."""
+        rights = "confined" if confined else "usual"
         self._library = library
         self._timeout = timeout
         self._started = time.monotonic()
@@ -40,7 +50,7 @@ class Question:
         try:
             # None of our own streams: a child that cannot be killed must not hold them open.
             self._child = subprocess.Popen(
-                [_PYTHON, "-I", "-S", _SCRIPT, api, library, str(timeout), folder],
+                [_PYTHON, "-I", "-S", _SCRIPT, api, library, str(timeout), folder, rights],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
@@ -80,7 +90,8 @@ class Question:
         if not self._finishes_within(min(_PATIENCE, self._timeout)):
             if time.monotonic() - self._started < self._timeout:
                 name = os.path.basename(self._library)
-                waiting(f"{self._call()} in {name}, for up to {self._timeout:g} s")
+                call = f"{self._call()} in {name}"
+                waiting(f"the NVIDIA driver: {call}, for up to {self._timeout:g} s")
             if not self._finishes_within(self._timeout):
                 self.abandon()
                 return self._answer("timeout", self._call(), self._timeout)

@@ -11,6 +11,8 @@ from gpumend.binaries.loader import Process
 from gpumend.model.driver import DriverApi, DriverDevice, DriverKind, DriverLibrary
 from gpumend.model.machine import PLATFORM, Gpu
 from gpumend.probes.nvidia.child import Question
+from gpumend.probes.nvidia.on_demand import Startup, read_startup
+from gpumend.probes.reader import Reader, note_unread
 from gpumend.probes.strays import Strays
 
 _SONAMES = {"cuda": "libcuda.so.1", "nvml": "libnvidia-ml.so.1"}
@@ -20,20 +22,32 @@ _STUB = 34  # CUDA_ERROR_STUB_LIBRARY
 class DriverProbe:
     """Construction starts the children, so that they work while files are read."""
 
-    def __init__(self, process: Process, variables: Mapping[str, str], timeout: float) -> None:
-        self._process = process
+    def __init__(
+        self, reader: Reader, process: Process, variables: Mapping[str, str], timeout: float
+    ) -> None:
+        self._reader, self._process = reader, process
+        self._unread: dict[str, tuple[str, ...]] = {}
         self._libraries = {api: self._chosen(soname) for api, soname in _SONAMES.items()}
+        startup = read_startup(reader) if any(self._libraries.values()) else Startup()
+        self._awaited = {"cuda": startup.cuda, "nvml": startup.nvml}
         self._questions = {
-            api: Question(api, library.path, timeout, variables)
+            api: Question(
+                api,
+                library.path,
+                timeout,
+                _without_dead_mounts(reader, variables),
+                confined=not startup.complete,
+            )
             for api, library in self._libraries.items()
-            if library and not library.defect
+            if library and not library.defect and not self._awaited[api]
         }
 
     def _chosen(self, soname: str) -> DriverLibrary | None:
         process = self._process.fork()
         if loaded := process.open(soname):
-            return _describe(loaded.path, loaded.via)
+            return _describe(self._reader, loaded.path, loaded.via)
         failure = process.failures[-1]
+        self._unread[soname] = failure.unread
         return (
             DriverLibrary(failure.path, failure.via, defect=failure.reason)
             if failure.path
@@ -47,24 +61,49 @@ class DriverProbe:
         if library and answer and api == "cuda" and answer.status == _STUB:
             library = replace(library, kind="stub")
         working = answer is not None and answer.status == 0
-        others = {os.path.realpath(library.path): library} if library else {}
+        others = {self._reader.realpath(library.path): library} if library else {}
         for other in self._copies(_SONAMES[api], None if working else strays):
-            others.setdefault(os.path.realpath(other.path), other)
-        return DriverApi(library, tuple(o for o in others.values() if o is not library), answer)
+            others.setdefault(self._reader.realpath(other.path), other)
+        awaits = self._awaited[api] if library else None
+        if api == "cuda" and strays:
+            unread = self._unread.get(_SONAMES[api], ())
+            note_unread(self._reader.about("driver-library"), self._process.unread, unread)
+            if awaits:
+                change = "make device nodes" if awaits == "nodes" else f"load the {awaits} module"
+                reason = f"it was not started, because that would {change}"
+                self._reader.about("driver-start").gap("the driver", reason)
+        rest = tuple(other for other in others.values() if other is not library)
+        return DriverApi(library, rest, answer, awaits)
 
     def _copies(self, soname: str, strays: Strays | None) -> Iterator[DriverLibrary]:
         for path, via in self._process.places(soname, self._process.executable):
-            if os.path.exists(path):
-                yield _describe(path, via)
-        yield from (_describe(path, "") for path in (strays.copies(soname) if strays else ()))
+            if self._reader.quietly().exists(path):
+                yield _describe(self._reader, path, via)
+        yield from (
+            _describe(self._reader, path, "") for path in (strays.copies(soname) if strays else ())
+        )
 
     def abandon(self) -> None:
         for question in self._questions.values():
             question.abandon()
 
 
-def _describe(path: str, via: str) -> DriverLibrary:
-    real = os.path.realpath(path)
+def _without_dead_mounts(reader: Reader, variables: Mapping[str, str]) -> dict[str, str]:
+    """The child would hang on such a path, and the driver would get the blame."""
+    kept = dict(variables)
+    for name, separators in (("LD_LIBRARY_PATH", "[:;]"), ("LD_PRELOAD", "[: ]")):
+        entries = re.split(separators, kept[name]) if kept.get(name) else []
+        alive = [entry for entry in entries if not reader.hangs(entry or ".")]
+        if alive != entries:
+            kept[name] = ":".join(alive)
+    for name in ("HOME", "CUDA_CACHE_PATH", "CUDA_MPS_PIPE_DIRECTORY"):
+        if kept.get(name) and reader.hangs(kept[name]):
+            kept[name] = os.devnull
+    return kept
+
+
+def _describe(reader: Reader, path: str, via: str) -> DriverLibrary:
+    real = reader.realpath(path)
     folders = os.path.dirname(real).split("/")[-2:]
     version = re.search(r"\.so\.([0-9]{3,}\.[0-9.]+)$", real)
     kind: DriverKind = "driver"
@@ -74,7 +113,7 @@ def _describe(path: str, via: str) -> DriverLibrary:
         kind = "wsl"
     elif any(folder in ("compat", "cuda-compat") for folder in folders):
         kind = "compat"
-    elsewhere = os.path.dirname(real) != os.path.realpath(os.path.dirname(path))
+    elsewhere = os.path.dirname(real) != reader.realpath(os.path.dirname(path))
     return DriverLibrary(
         path, via, kind, version[1] if version else None, links_to=real if elsewhere else None
     )

@@ -49,7 +49,8 @@ def _load(process: Process, path: str, folders: list[str], tried: set[str]) -> b
         if lacking in tried or "/" in lacking:
             return False
         tried.add(lacking)
-        places = [place for folder in folders if os.path.exists(place := f"{folder}/{lacking}")]
+        exists = Reader(process.files.root).exists
+        places = [place for folder in folders if exists(place := f"{folder}/{lacking}")]
         if not any(_load(process, place, folders, tried) for place in places):
             return False
     return True
@@ -62,7 +63,7 @@ def read_settings(
         return Settings()
     site = interpreter.site
     path = f"{site}/gpumend-settings.json"
-    if not reader.exists(path):  # as on most machines, which then need not import the rest
+    if not reader.quietly().exists(path):  # as on most machines, which need not import the rest
         return Settings()
     from gpumend.settings import manifest
 
@@ -72,4 +73,6 @@ def read_settings(
             return Settings(site, manifest.in_force(manifest.parse(data), site))
     except manifest.BadManifest as error:
         reader.gap(path, str(error))
+    except OSError as error:
+        reader.failed(site, error)
     return Settings()

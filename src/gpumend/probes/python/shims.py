@@ -24,12 +24,14 @@ def follow_shim(reader: Reader, path: str, variables: Mapping[str, str]) -> str:
         installs, versions = f"{root}/versions", _pyenv(quiet, root, variables)
     for version in versions or ["system"]:
         if version == "system":
-            found = [p for p in programs(name, variables) if os.path.dirname(p) != shims][:1]
+            on_path = programs(name, variables, quiet)
+            found = [p for p in on_path if os.path.dirname(p) != shims][:1]
         else:  # 3.11 stands for the newest 3.11.x
             matching = [v for v in quiet.names(installs) if f"{v}.".startswith(f"{version}.")]
             found = [f"{installs}/{v}/bin/{name}" for v in sorted(matching, key=release)[::-1]]
-        if real := next(filter(os.path.exists, found), None):
+        if real := next(filter(quiet.exists, found), None):
             return real
+    reader.adopt(quiet.gaps)
     return path
 
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gpumend import slashes
+from gpumend.model.findings import Gap
 from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.reader import Reader
 
@@ -33,7 +34,7 @@ def distribution_at(folder: str, entry: str) -> Distribution | None:
 
 def read_requirements(reader: Reader, distribution: Distribution) -> list[str]:
     """Its Requires-Dist lines, markers and all."""
-    text = reader.quietly().text(f"{distribution.path}/METADATA", 1 << 16) or ""
+    text = reader.text(f"{distribution.path}/METADATA", 1 << 16) or ""
     return re.findall(r"(?m)^Requires-Dist: *(.*?)\r?$", re.split(r"\r?\n\r?\n", text)[0])
 
 
@@ -42,24 +43,28 @@ class Site:
         self.reader = reader
         self.interpreter = interpreter
         self.listing: dict[str, list[str]] = {}
+        self.unread: list[Gap] = []  # the places in its packages that could not be looked into
+        self._known: set[tuple[int, int] | None] = set()
+        # Python passes over a folder that it may not read, and may find what it needs in another.
+        self._further = reader.about("python-search")
         for folder in filter(None, variables.get("PYTHONPATH", "").split(os.pathsep)):
-            self._add(folder, reader.about("variable"))
-        for folder in _site_folders(interpreter, variables):
-            for name in self._add(folder, reader):
+            self._add(folder, self._further)
+        for folder in _site_folders(reader, interpreter, variables):
+            is_own = folder.startswith(f"{interpreter.prefix}/")
+            for name in self._add(folder, reader if is_own else self._further):
                 if name.endswith(".pth") or name.startswith("__editable__"):
                     for extra in self._path_entries(f"{folder}/{name}"):
-                        self._add(slashes.join(folder, extra), reader.quietly())
+                        self._add(slashes.join(folder, extra), self._further)
 
     def _add(self, folder: str, reader: Reader) -> list[str]:
-        if "\0" in folder or not os.path.isdir(folder):
+        if not reader.can_enter(folder) or (identity := reader.identity(folder)) in self._known:
             return []
-        if any(os.path.samefile(folder, known) for known in self.listing):
-            return []
+        self._known.add(identity)
         return self.listing.setdefault(slashes.abspath(folder), reader.names(folder))
 
     def _path_entries(self, path: str) -> list[str]:
         """Folders that a .pth file adds, or that an editable install's finder points into."""
-        text = self.reader.quietly().text(path) or ""
+        text = "" if self._further.is_folder(path) else self._further.text(path) or ""
         if path.endswith(".py"):
             return [folder for _, folder in re.findall(r"'(\w+)': '(/[^']*)/\1'", text)]
         entries = []
@@ -81,15 +86,18 @@ class Site:
                 if new := distribution_at(folder, entry):
                     old = found.setdefault((folder, new.name), new)
                     if old is not new:  # an interrupted upgrade leaves the old record behind
-                        found[folder, new.name] = max(old, new, key=_installed_at)
+                        found[folder, new.name] = max(old, new, key=self._installed_at)
         return list(found.values())
+
+    def _installed_at(self, distribution: Distribution) -> float:
+        return self.reader.quietly().modified(f"{distribution.path}/METADATA")
 
     def absent_binaries(self, distribution: Distribution | None, pattern: str) -> list[str]:
         """Files of that pattern which its installer recorded, and which are gone."""
-        text = self.reader.quietly().text(f"{distribution.path}/RECORD") if distribution else None
+        text = self.reader.text(f"{distribution.path}/RECORD") if distribution else None
         folder = os.path.dirname(distribution.path) if distribution else ""
         paths = (f"{folder}/{name}" for name in re.findall(rf"(?m)^({pattern}),", text or ""))
-        return [path for path in paths if not os.path.exists(path)]
+        return [path for path in paths if self.reader.is_absent(path)]
 
     def distribution(self, *names: str, beside: str | None = None) -> Distribution | None:
         """The first of `names` that is installed; with `beside`, in that package's folder."""
@@ -107,10 +115,22 @@ class Site:
         """Each package or module of that name on the import path."""
         for folder, names in self.listing.items():
             if name in names or f"{name}.py" in names:
-                yield from modules_in(folder, name)
+                yield from modules_in(folder, name, self.reader)
 
     def glob(self, pattern: str) -> list[str]:
-        return [path for folder in self.listing for path in self.reader.glob(folder, pattern)]
+        top, trial = pattern.partition("/")[0], self.reader.quietly()
+        # The listings spare a call on each folder that holds nothing of the kind.
+        start = re.split(r"[*?\[]", top)[0].lower()
+        folders = (f for f, names in self._starts.items() if f"/{start}" in names)
+        paths = [path for folder in folders for path in trial.glob(folder, pattern)]
+        self.unread += trial.gaps
+        self.reader.adopt(trial.gaps)
+        return paths
+
+    @cached_property
+    def _starts(self) -> dict[str, str]:
+        """Each folder's names in lower case, with a slash before each."""
+        return {folder: "/".join(["", *names]).lower() for folder, names in self.listing.items()}
 
     @cached_property
     def library_folders(self) -> tuple[str, ...]:
@@ -123,29 +143,26 @@ class Site:
             "tensorrt*libs",
         )
         folders = [folder for pattern in patterns for folder in self.glob(pattern)]
+        for folder in folders:  # a closed one leaves a gap, even if another copy would be loaded
+            self.reader.can_enter(folder)
         if self.interpreter.kind != "system":
             folders.append(f"{self.interpreter.prefix}/lib")
         return tuple(folders)
 
 
-def _installed_at(distribution: Distribution) -> float:
-    try:
-        return os.stat(f"{distribution.path}/METADATA").st_mtime
-    except OSError:
-        return 0
-
-
-def modules_in(folder: str, name: str) -> Iterator[str]:
-    package = slashes.join(folder, name)
+def modules_in(folder: str, name: str, reader: Reader | None = None) -> Iterator[str]:
+    reader, package = reader or Reader(), slashes.join(folder, name)
     # A package that may not be entered is still what Python would try to import.
-    closed = os.path.isdir(package) and not os.access(package, os.R_OK | os.X_OK)
-    if closed or os.path.exists(f"{package}/__init__.py"):
+    closed = reader.is_folder(package) and reader.permits(package, os.R_OK | os.X_OK) is False
+    if reader.exists(f"{package}/__init__.py") or closed:
         yield package
-    elif os.path.isfile(f"{package}.py"):
+    elif reader.is_file(f"{package}.py"):
         yield f"{package}.py"
 
 
-def _site_folders(interpreter: Interpreter, variables: Mapping[str, str]) -> Iterator[str]:
+def _site_folders(
+    reader: Reader, interpreter: Interpreter, variables: Mapping[str, str]
+) -> Iterator[str]:
     tag, prefix, base = interpreter.tag, interpreter.prefix, interpreter.base_prefix
     if tag is None:
         return
@@ -171,6 +188,6 @@ def _site_folders(interpreter: Interpreter, variables: Mapping[str, str]) -> Ite
         yield f"/usr/local/lib/{tag}/dist-packages"
         yield f"/usr/lib/{tag.partition('.')[0]}/dist-packages"
         yield f"/usr/lib/{tag}/dist-packages"
-        if not os.path.exists("/etc/debian_version"):
+        if not reader.exists("/etc/debian_version"):
             yield from (f"/usr/local/{lib}/{tag}/site-packages" for lib in ("lib", "lib64"))
     yield from (f"{base}/{lib}/{tag}/site-packages" for lib in ("lib", "lib64"))

@@ -23,7 +23,7 @@ _TORCH_KERNELS = ("torch_cuda.dll", "torch_cuda_cu.dll", "torch_hip.dll")
 
 
 def _torch_folders(linker: DllLinker, framework: Framework) -> list[str]:
-    reader, variables = linker.installation.reader, linker.installation.variables
+    reader, variables = linker.installation.reader.quietly(), linker.installation.variables
     interpreter = linker.installation.site.interpreter
     folders = [f"{framework.path}/lib"]
     folders += [f"{p}/Library/bin" for p in (interpreter.prefix, interpreter.base_prefix)]
@@ -139,7 +139,8 @@ def _cupy(linker: DllLinker, package: str) -> Framework:
         name = cuda_libraries.dll(stem, cuda[0])
         if name is None:
             continue
-        if brought := next(filter(None, (file_in(folder, name) for folder in wheels)), None):
+        copies = (file_in(folder, name, installation.reader) for folder in wheels)
+        if brought := next(filter(None, copies), None):
             linker.process.attempt(brought, "safe")
         if version >= (14,):  # cuda-pathfinder looks on PATH too
             linker.process.attempt(name, "standard")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import subprocess
 import tempfile
@@ -18,14 +17,18 @@ _MOST = 1 << 20
 
 
 def read_hip(
-    system32: str, toolkits: tuple[Toolkit, ...], variables: Mapping[str, str], timeout: float
+    reader: Reader,
+    system32: str,
+    toolkits: tuple[Toolkit, ...],
+    variables: Mapping[str, str],
+    timeout: float,
 ) -> DriverApi:
     runtimes = [
         DriverLibrary(path, "System32", version=number[1] or "5")
-        for path in reversed(Reader().glob(system32, "amdhip64*.dll"))
+        for path in reversed(reader.glob(system32, "amdhip64*.dll"))
         if (number := re.search(r"amdhip64(?:_([0-9]+))?\.dll$", path))
     ]
-    tools = filter(os.path.isfile, (f"{toolkit.root}/bin/hipInfo.exe" for toolkit in toolkits))
+    tools = filter(reader.is_file, (f"{toolkit.root}/bin/hipInfo.exe" for toolkit in toolkits))
     answer = next((_ask(tool, variables, timeout) for tool in tools), None)
     return DriverApi(next(iter(runtimes), None), tuple(runtimes[1:]), answer)
 

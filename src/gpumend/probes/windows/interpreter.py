@@ -22,7 +22,7 @@ def registered_pythons() -> Iterator[str]:
             for tag in sorted(win32.subkeys(key), key=release, reverse=True):
                 with reader.guard(tag):
                     folder = str(win32.values(rf"{key}\{tag}\InstallPath").get(""))
-                    yield from filter(os.path.isfile, [slashes.join(folder, "python.exe")])
+                    yield from filter(reader.is_file, [slashes.join(folder, "python.exe")])
 
 
 def describe(reader: Reader, path: str, reason: str, venv: str | None) -> Interpreter:
@@ -33,7 +33,7 @@ def describe(reader: Reader, path: str, reason: str, venv: str | None) -> Interp
     numbers = release(config.get("version") or config.get("version_info"))[:2]
     broken = None
     try:
-        image = read_image(real)
+        image = read_image(real, reader)
         linked = re.search(r"python(\d)(\d+)t?\.dll", " ".join(image.needed).lower())
         numbers = numbers or (tuple(map(int, linked.groups())) if linked else ())
         if image.machine == "i386":
@@ -57,5 +57,5 @@ def describe(reader: Reader, path: str, reason: str, venv: str | None) -> Interp
         tag=version and f"python{version}",
         version=version,
         sees_system=not venv or config.get("include-system-site-packages", "").lower() == "true",
-        broken=broken or (None if os.path.exists(path) else "it is gone"),
+        broken=broken or ("it is gone" if reader.quietly().is_absent(path) else None),
     )

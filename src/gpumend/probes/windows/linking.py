@@ -16,6 +16,7 @@ from gpumend.model.machine import Toolkit
 from gpumend.model.versions import release
 from gpumend.probes.frameworks.context import Installation
 from gpumend.probes.python.interpreter import Interpreter
+from gpumend.probes.reader import Reader, note_unread
 from gpumend.probes.windows.host import program_files
 
 _CONDA = ("bin", "Scripts", "Library/bin", "Library/usr/bin", "Library/mingw-w64/bin")
@@ -24,15 +25,18 @@ _VERSIONED = re.compile(r"(?i)msvcp140\.dll|cudnn64_\d+\.dll")
 _NEEDS_NEW_RUNTIME = (14, 40)  # https://github.com/microsoft/STL/issues/4730
 
 
-def python_process(search: DllSearch, interpreter: Interpreter) -> DllProcess:
+def python_process(
+    search: DllSearch, interpreter: Interpreter, reader: Reader | None = None
+) -> DllProcess:
     """With nothing imported."""
     home = interpreter.base_prefix or interpreter.prefix
-    process = DllProcess(search, home)
+    reader = reader or Reader()
+    process = DllProcess(search, home, reader)
     if not process.attempt(f"{home}/python.exe", "standard"):  # the Microsoft Store's is closed
         own = f"python{(interpreter.version or '').replace('.', '')}.dll"
         for name in (own, "python3.dll", "vcruntime140.dll", "vcruntime140_1.dll"):
             process.dlls[name] = Dll(name, "python.exe", f"{home}/{name}")
-    if os.path.isdir(f"{home}/conda-meta"):
+    if reader.is_folder(f"{home}/conda-meta"):
         process.added += [(f"{home}/{below}", "conda's Python") for below in _CONDA]
     return process
 
@@ -51,7 +55,8 @@ class DllLinker:
 
     def add_folders(self, folders: Iterable[str], via: str) -> None:
         """As os.add_dll_directory does."""
-        self.process.added += [(folder, via) for folder in folders if os.path.isdir(folder)]
+        is_absent = self.installation.reader.quietly().is_absent
+        self.process.added += [(folder, via) for folder in folders if not is_absent(folder)]
 
     def load(self, path: str) -> Dll:
         """Import an extension module."""
@@ -76,7 +81,9 @@ class DllLinker:
         )
         parts = re.findall(rb"\0(cudnn_(?:graph|ops|cnn)\w*\.dll)", shim or b"")
         for part in map(bytes.decode, dict.fromkeys(parts)):
-            beside = dll and dll.path and file_in(os.path.dirname(dll.path), part)
+            beside = (
+                dll and dll.path and file_in(os.path.dirname(dll.path), part, self.process.files)
+            )
             # Whether it looks beside itself differs by release, so there they count as found.
             self.open(beside or part, f"cudnn64_{major}.dll", "altered")
 
@@ -90,6 +97,9 @@ class DllLinker:
         for dll in [dll for dll in dlls if dll.path is None]:
             if other := re.fullmatch(r"python(\d)(\d+)\.dll", dll.name.lower()):
                 self._other_python = ".".join(other.groups())
+                dlls.remove(dll)
+            elif dll.unread:  # it may be installed, so nothing is said of it
+                note_unread(self.installation.reader, self.process.unread, dll.unread)
                 dlls.remove(dll)
         linkers = [dll.image.linker for dll in dlls if dll.image and _uses_cxx(dll)]
         return replace(
@@ -113,7 +123,7 @@ class DllLinker:
             )
         if _VERSIONED.fullmatch(dll.name) and not dll.defect:
             with self.installation.reader.quietly().guard(dll.path):
-                return replace(library, version=pe.read_version(dll.path))
+                return replace(library, version=pe.read_version(dll.path, self.process.files))
         return library
 
     @cached_property

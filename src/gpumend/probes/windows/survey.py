@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -47,9 +46,9 @@ def survey(
     older_nvml = f"{program_files(variables)}/NVIDIA Corporation/NVSMI/nvml.dll"
     places = {"cuda": [f"{search.system32}/nvcuda.dll"]}
     places["nvml"] = [older_nvml, f"{search.system32}/nvml.dll"]
-    paths = {api: path for api, found in places.items() for path in filter(os.path.isfile, found)}
+    paths = {api: path for api, found in places.items() for path in filter(reader.is_file, found)}
     questions = {
-        api: Question(api, path, timeout, variables)
+        api: Question(api, path, timeout, _without_dead_shares(reader, variables))
         for api, path in paths.items()
         if "nvidia" in vendors
     }
@@ -58,7 +57,11 @@ def survey(
         environment = interpreter and _environment(
             reader, variables, interpreter, settings, search, toolkits
         )
-        hip = read_hip(search.system32, toolkits, variables, timeout) if "amd" in vendors else None
+        hip = (
+            read_hip(reader, search.system32, toolkits, variables, timeout)
+            if "amd" in vendors
+            else None
+        )
         answers = {api: question.answer(waiting) for api, question in questions.items()}
     finally:
         for question in questions.values():
@@ -83,8 +86,14 @@ def survey(
         ),
         toolkits=toolkits,
         environment=environment,
-        gaps=tuple(reader.gaps),
+        gaps=reader.all_gaps(),
     )
+
+
+def _without_dead_shares(reader: Reader, variables: Mapping[str, str]) -> dict[str, str]:
+    """The child's loader would hang on such a folder, and the driver would get the blame."""
+    folders = variables.get("PATH", "").split(";")
+    return {**variables, "PATH": ";".join(f for f in folders if not reader.hangs(f.strip('"')))}
 
 
 def _placed(gpus: tuple[Gpu, ...], cuda: DriverApi) -> tuple[Gpu, ...]:
@@ -108,13 +117,14 @@ def _environment(
     toolkits: tuple[Toolkit, ...],
 ) -> Environment:
     site = Site(reader.about("environment"), interpreter, variables)
-    reader, python = reader.about("framework"), python_process(search, interpreter)
+    reader, python = reader.about("framework"), python_process(search, interpreter, reader)
 
     def probe(name: str) -> Probe:
         own = settings.variables(variables, name)
         linker = DllLinker(Installation(reader, own, site), python, toolkits)
         linker.process.search = read_dll_search(own)
-        added = [folder for folder in linker.process.search.path if folder not in search.path]
+        given = set(search.path)
+        added = [folder for folder in linker.process.search.path if folder not in given]
         linker.add_folders(added, "gpumend's settings")
         built, read = PROBES[name]
         return Probe(built, partial(read, linker))

@@ -36,7 +36,8 @@ def _newest_first(reader: Reader, folder: str) -> list[str]:
 
 def _cuda_roots(reader: Reader, variables: Mapping[str, str]) -> Iterator[tuple[str, str | None]]:
     yield from ((variables[n], n) for n in ("CUDA_HOME", "CUDA_PATH") if variables.get(n))
-    yield from ((f"{nvcc}/../..", "PATH") for nvcc in programs("nvcc", variables)[:1])
+    for nvcc in programs("nvcc", variables, reader.about("variable"))[:1]:
+        yield f"{nvcc}/../..", "PATH"
     usual = f"{program_files(variables)}/NVIDIA GPU Computing Toolkit/CUDA"
     yield from ((root, None) for root in _newest_first(reader, usual))
 
