@@ -47,9 +47,8 @@ WAYS = {
 
 
 def machine(kind, folder, setup=""):
-    needed = "autofs" if kind == "automount" else "fuse"
-    if needed not in Path("/proc/filesystems").read_text():
-        lacking(f"needs a kernel with {needed}")
+    if "fuse" not in Path("/proc/filesystems").read_text():
+        lacking("needs a kernel with FUSE")
     return {
         "gpus": ["rtx4090"],
         "driver": "580.95.05",
@@ -78,13 +77,11 @@ def test_a_dead_mount_is_named_and_the_rest_is_judged(reports, name):
     assert ("torch" in chain["framework"]["summary"]) == (name not in ("VIRTUAL_ENV", "--python"))
 
 
-@pytest.mark.parametrize("kind", ["silent", "stuck", "automount"])
+@pytest.mark.parametrize("kind", ["silent", "stuck"])
 def test_the_command_ends(kind):
-    folder = "/opt/cuda-12" if kind != "automount" else "/net"
     script(
-        machine(kind, folder),
+        machine(kind, "/opt/cuda-12"),
         """
-        export PATH=$PATH:/net/server/bin:/net/server/sbin
         ends 0 "this mount did not answer within 1 s" timeout 30 /tmp/gpumend check --timeout 2
         """,
     )

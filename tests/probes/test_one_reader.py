@@ -24,8 +24,6 @@ EXEMPT = {
     "binaries/mounts.py",
     "probes/reader.py",
     "probes/requirement_files.py",  # files that the user hands to `plan`, which may be pipes
-    "probes/installers.py",  # `install` and `fix` go on to run what these two find
-    "probes/shell_files.py",
 }
 
 

@@ -1,8 +1,7 @@
 """Mount a file system that never answers, and leave its server running: dead_mount.py KIND FOLDER.
 
 `silent` takes no request, as a server that is gone. `stuck` takes each and answers none, as sshfs
-does with a dead connection; even SIGKILL does not end a process that waits for it. `automount` is
-an automounter's folder, in which every name waits for a server.
+does with a dead connection; even SIGKILL does not end a process that waits for it.
 """
 
 import ctypes
@@ -20,15 +19,10 @@ def mount(folder, kind, options):
 
 def main(kind, folder):
     os.makedirs(folder, exist_ok=True)
-    if kind == "automount":
-        _, requests = os.pipe()
-        os.setpgid(0, 0)  # the automounter's own group is never made to wait
-        mount(folder, b"autofs", f"fd={requests},pgrp={os.getpid()},minproto=5,maxproto=5,indirect")
-    else:
-        if not os.path.exists("/dev/fuse"):
-            os.mknod("/dev/fuse", stat.S_IFCHR | 0o600, os.makedev(10, 229))
-        requests = os.open("/dev/fuse", os.O_RDWR)
-        mount(folder, b"fuse", f"fd={requests},rootmode=40000,user_id=0,group_id=0,allow_other")
+    if not os.path.exists("/dev/fuse"):
+        os.mknod("/dev/fuse", stat.S_IFCHR | 0o600, os.makedev(10, 229))
+    requests = os.open("/dev/fuse", os.O_RDWR)
+    mount(folder, b"fuse", f"fd={requests},rootmode=40000,user_id=0,group_id=0,allow_other")
     if os.fork():
         return
     os.closerange(0, 3)

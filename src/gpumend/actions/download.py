@@ -9,7 +9,8 @@ import urllib.error
 import urllib.request
 from collections.abc import Callable
 
-from gpumend.actions import files, owners
+from gpumend import owners
+from gpumend.actions import files
 from gpumend.model.errors import ChangeError
 from gpumend.model.product import VERSION
 from gpumend.probes.zluda import sha256

@@ -11,8 +11,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from gpumend import slashes
-from gpumend.actions import owners
+from gpumend import owners, slashes
 
 FOLDER = "folder"
 _HASHED = 1 << 20  # larger files are libraries, and are known by size and time

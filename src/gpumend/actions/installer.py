@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from gpumend import owners
 from gpumend.model import credentials, requirements
 from gpumend.model.actions import Packages
 from gpumend.model.errors import ChangeError
@@ -43,7 +44,7 @@ def _repeated(flag: str, values: Iterable[str]) -> list[str]:
 
 def uv_variables() -> dict[str, str]:
     # pip trusts the system's certificates, which a company's proxy needs; uv has to be asked.
-    variables = {"UV_SYSTEM_CERTS": "1", **os.environ}
+    variables = {"UV_SYSTEM_CERTS": "1", **os.environ, **owners.guest_variables()}
     variables.setdefault("UV_NATIVE_TLS", variables["UV_SYSTEM_CERTS"])  # its name before uv 0.11
     return {name: value for name, value in variables.items() if name != "UV_TORCH_BACKEND"}
 
@@ -71,6 +72,7 @@ class Installer:
         self._secrets = {x for address in addresses for x in credentials.found_in(address)}
         self._secrets.update(v for k, v in os.environ.items() if _UV_SECRET.fullmatch(k))
         self._can_resolve = True
+        self._lock = f"{interpreter.prefix}/.lock"  # uv leaves it there, even after a dry run
         if self.name == "uv" and uv:
             self._command = [uv, "pip", "install", "--python", interpreter.path]
             self._of_pip = [
@@ -85,6 +87,7 @@ class Installer:
             isolated = "-BI" if version >= (3, 4) else "-BEs"
             self._command = [interpreter.path, isolated, *pip[0], "install"]
             self._variables = {**os.environ, "PIP_USER": "0", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+            self._variables |= owners.guest_variables()
             self._variables["PIP_NO_WARN_SCRIPT_LOCATION"] = "0"  # pip reads this one inverted
             self._can_resolve = release(pip[1]) >= (22, 2)
         else:
@@ -149,6 +152,8 @@ class Installer:
             except BaseException:
                 child.kill()
                 raise
+        if os.path.exists(self._lock):
+            owners.adopt(self._lock)
         said = "".join(heard)
         if child.returncode:
             said = self._masked(said)

@@ -12,8 +12,8 @@ from dataclasses import replace
 import platformdirs
 from filelock import FileLock, Timeout
 
-from gpumend import slashes
-from gpumend.actions import files, identity, owners
+from gpumend import owners, slashes
+from gpumend.actions import files, identity
 from gpumend.model import codec
 from gpumend.model.errors import ChangeError
 from gpumend.model.journal import Record

@@ -9,7 +9,8 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from gpumend.actions import files, owners
+from gpumend import owners
+from gpumend.actions import files
 from gpumend.model.errors import ChangeError
 
 

@@ -10,7 +10,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from gpumend.actions import effects, files, identity, owners, root, swap
+from gpumend import owners
+from gpumend.actions import effects, files, identity, root, swap
 from gpumend.actions.journal import Journal
 from gpumend.actions.undo import Undo
 from gpumend.actions.undo_files import EDITED

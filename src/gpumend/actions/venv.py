@@ -7,7 +7,7 @@ import re
 import subprocess
 from collections.abc import Sequence
 
-from gpumend.actions import files, owners
+from gpumend.actions import files
 from gpumend.actions.installer import uv_variables
 from gpumend.model.errors import ChangeError
 from gpumend.model.versions import release
@@ -68,8 +68,9 @@ def create(version: str, python: str | None, staged: str) -> None:
         )
     if release(version) >= (3, 6):
         command.append(f"--prompt={os.path.basename(folder)}")
-    variables = {**uv_variables(), **owners.guest_variables()}
-    done = subprocess.run([*command, staged], stdin=subprocess.DEVNULL, stdout=2, env=variables)
+    done = subprocess.run(
+        [*command, staged], stdin=subprocess.DEVNULL, stdout=2, env=uv_variables()
+    )
     if done.returncode:
         raise ChangeError(f"no environment of Python {version} could be made; the reason is above")
     _point_at_parent(staged)

@@ -66,6 +66,7 @@ def report(
         os.path.exists(p) and os.path.samefile(p, output) for p in (*saved, source or "")
     ):
         raise InputError(f"--output: {output} is one of the files to be read")
+    file.require_writable(output)
     snapshot = file.read(source) if source else examine_here(python, timeout, waiting)
     snapshot, diagnosis, measured = for_report(snapshot, saved)
     is_page = as_html or output.lower().endswith((".html", ".htm"))

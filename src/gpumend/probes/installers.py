@@ -143,7 +143,8 @@ def find_uv(variables: Mapping[str, str]) -> str | None:
         *programs("uv", variables),
         *programs("uv", {"PATH": os.pathsep.join(beside)}),
     ]
-    return next((p for p in paths if os.path.isfile(p) and os.access(p, os.X_OK)), None)
+    reader = Reader()
+    return next((p for p in paths if reader.is_file(p) and reader.permits(p, os.X_OK)), None)
 
 
 def find_pip(interpreter: Interpreter) -> tuple[tuple[str, ...], str] | None:

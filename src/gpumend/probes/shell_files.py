@@ -108,7 +108,7 @@ def assignments(
     sets = re.compile(rf"(?:^|[\s;])(?:{name}=|set\s+(?:-[-a-zA-Z]+\s+)+{name}\b)")
     while queue and len(seen) < _MAX_FILES:
         given, route = queue.pop(0)
-        path = os.path.realpath(given)
+        path = Reader().realpath(given)
         data = Reader().data(path, _MAX_BYTES + 1) if path not in seen else None
         seen.add(path)
         lines = os.fsdecode(data).split("\n") if data and len(data) <= _MAX_BYTES else []

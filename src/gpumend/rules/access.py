@@ -55,7 +55,8 @@ def nvidia_container(situation: Situation) -> Iterator[Finding]:
             "`systemctl daemon-reload` on the host"
         )
     libraries = [facts.cuda.library, *facts.cuda.others]
-    if not any(library and library.kind in ("driver", "wsl") for library in libraries):
+    has_driver = any(library and library.kind in ("driver", "wsl") for library in libraries)
+    if not has_driver and not situation.unread("driver-library"):
         evidence.append("the host's libcuda.so.1 is not mounted in it")
     if not evidence:
         return

@@ -9,6 +9,7 @@ import stat
 import sys
 from contextlib import suppress
 
+from gpumend import owners
 from gpumend.model.errors import InputError
 
 # These names stand for what the shell has opened, which may be a file that it is adding to.
@@ -106,6 +107,8 @@ def _replace(target: str, data: bytes) -> bool:
         with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             if exists and not _make_alike(file.fileno(), target):
                 return False
+            if not exists:
+                owners.adopt(scratch)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

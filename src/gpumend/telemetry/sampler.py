@@ -20,6 +20,7 @@ from gpumend.model.readings import Reading
 from gpumend.probes.collect import read_cards
 from gpumend.probes.linux.pci import read_link
 from gpumend.probes.nvidia.child import sysfs_slot
+from gpumend.probes.nvidia.on_demand import would_load_a_module
 from gpumend.probes.reader import Reader
 from gpumend.telemetry.amd import read_amd
 from gpumend.telemetry.clients import Clients, named
@@ -73,6 +74,8 @@ class _Nvml:
                 is_stuck = self._child is not None and self._child.is_alive
                 if is_stuck or time.monotonic() - self._failed < _NVML_RETRY:
                     return self._reply
+                if would_load_a_module():
+                    return {"state": "no-driver"}
                 self._child = Child(sys.executable, "nvml", os.environ)
             return self._child.call("read", _NVML_DEADLINE, processes=True)[0]
         except Failure as failure:

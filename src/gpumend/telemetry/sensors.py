@@ -15,6 +15,7 @@ from gpumend.model.machine import Gpu, KfdNode
 from gpumend.model.readings import Reading
 from gpumend.probes.linux.pci import read_link
 from gpumend.probes.nvidia.child import sysfs_slot
+from gpumend.probes.nvidia.on_demand import would_load_a_module
 from gpumend.probes.reader import Reader
 from gpumend.telemetry.amd import read_amd
 
@@ -51,7 +52,7 @@ class Sensors:
         self._gpus, self._nodes = gpus, {node.slot: node.index for node in kfd}
         self._nvml: Child | None = None
         self.failure: str | None = None  # why readings have stopped coming
-        if any(gpu.vendor == "nvidia" for gpu in gpus):
+        if any(gpu.vendor == "nvidia" for gpu in gpus) and not would_load_a_module():
             with suppress(Failure):
                 self._nvml = Child(sys.executable, "nvml", os.environ)
 

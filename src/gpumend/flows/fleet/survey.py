@@ -41,11 +41,22 @@ def of_folder(folder: str, progress: Callable[[str], None]) -> Fleet:
     return census.fleet()
 
 
+def _require_writable(folder: str) -> None:
+    """Before any node is asked, since its answer could not be kept."""
+    try:
+        files.make_folders(os.path.abspath(folder))
+        names = [name for name in os.listdir(folder) if name.endswith(".json")]
+    except OSError as error:
+        raise InputError(f"cannot write in {folder}: {error.strerror}") from error
+    for name in (*names, "node.json"):
+        file.require_writable(os.path.join(folder, name))
+
+
 def of_answers(
     answers: Iterable[node.Answer], verify: bool, save: str | None, progress: Callable[[str], None]
 ) -> Fleet:
     if save:
-        os.makedirs(save, exist_ok=True)
+        _require_writable(save)
     census = Census()
     for count, answer in enumerate(answers, 1):
         progress(f"{count:,} node(s) heard from")

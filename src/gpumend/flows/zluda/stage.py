@@ -102,7 +102,7 @@ def stage(program: str, runtime: Runtime, faults: Mapping[str, str], dialog: Dia
         raise InputError(f"{folder} is Windows' own, and gpumend does not change it")
     guarding, with_cudnn = _guard_files(folder, faults), "cudnn" not in faults
     with journal.locked(dialog.say):
-        recover(journal, dialog)
+        recover(journal, dialog, folder)
         # A file keeps the spelling that it has, so that it comes back with it.
         spelt = {name.lower(): name for name in Reader().names(folder)}
         names = {n: spelt.get(n.lower(), n) for n in _wanted(runtime, folder, with_cudnn)}

@@ -58,3 +58,8 @@ def read_startup(reader: Reader) -> Startup:
     if "nvidia_uvm" not in loaded:
         return Startup("nvidia_uvm", nvml, complete)
     return Startup("nodes" if makes_nodes else None, nvml, complete)
+
+
+def would_load_a_module() -> bool:
+    """Whether starting NVML now would."""
+    return read_startup(Reader()).nvml == "nvidia"
