@@ -121,6 +121,7 @@ HARMLESS = {
     "noise.harmless": "Plan failed with a cudnnException: cudnn_status: CUDNN_STATUS_NOT_SUPPORTED",
 }
 ONLY_AT_REST = {
+    "package.incomplete",
     "gpu.narrow-link",
     "driver.init-failed",
     "environment.broken-interpreter",

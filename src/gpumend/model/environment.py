@@ -10,6 +10,7 @@ from gpumend.model.settings import EnvironmentSetting
 
 Backend = Literal["cuda", "rocm", "xpu", "cpu"]
 Need = Literal["linked", "opened", "optional"]
+FileState = Literal["gone", "dangling", "empty", "truncated"]
 FRAMEWORKS = ("torch", "tensorflow", "jax", "onnxruntime", "cupy")
 
 
@@ -136,6 +137,36 @@ class Framework:
 
 
 @record
+class DamagedFile:
+    """A file that is not as its installer left it."""
+
+    path: str
+    state: FileState
+    needed: bool = False  # by the import, or on first use
+
+
+@record
+class UnmetRequirement:
+    """A requirement that is not installed, and for which nothing else stands in."""
+
+    requirement: str
+    needed: bool = False  # by the import, or on first use
+
+
+@record
+class Damage:
+    """What one package lacks, of those that a framework stands on."""
+
+    framework: str
+    package: Package
+    files: tuple[DamagedFile, ...] = ()  # the first few, with those that are needed foremost
+    file_count: int = 0
+    requirements: tuple[UnmetRequirement, ...] = ()
+    conda_build: str | None = None
+    from_index: bool = True  # and not from a file, a folder or an address
+
+
+@record
 class Environment:
     """An interpreter and what is installed for it."""
 
@@ -150,6 +181,7 @@ class Environment:
     packages: tuple[Package, ...] = ()  # only those that bear on the GPU
     frameworks: tuple[Framework, ...] = ()
     settings: tuple[EnvironmentSetting, ...] = ()  # gpumend's own, where they are in force
+    damage: tuple[Damage, ...] = ()
 
     def package(self, name: str) -> Package | None:
         return next((package for package in self.packages if package.name == name), None)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from gpumend.model.environment import FRAMEWORKS, Environment, Framework, Package
+from gpumend.model.environment import FRAMEWORKS, Damage, Environment, Framework, Package
+from gpumend.probes.completeness.survey import Completeness
 from gpumend.probes.python.settings import Settings
 from gpumend.probes.python.site import Site, modules_in
 from gpumend.probes.reader import Reader
@@ -48,6 +49,7 @@ def read_environment(
     for entry in quiet.names(f"{interpreter.prefix}/conda-meta"):
         if match := _RELEVANT_IN_CONDA.fullmatch(entry):
             packages.append(Package(match[1], match[2], interpreter.prefix, "conda"))
+    frameworks = tuple(filter(None, (_framework(reader, site, name, probe) for name in FRAMEWORKS)))
     return Environment(
         python=interpreter.path,
         prefix=interpreter.prefix,
@@ -62,10 +64,22 @@ def read_environment(
         site_folders=tuple(site.listing),
         packages=tuple(packages),
         settings=settings.entries,
-        frameworks=tuple(
-            filter(None, (_framework(reader, site, name, probe) for name in FRAMEWORKS))
-        ),
+        frameworks=frameworks,
+        damage=tuple(_damage(reader, site, settings, frameworks)),
     )
+
+
+def _damage(
+    reader: Reader, site: Site, settings: Settings, frameworks: Sequence[Framework]
+) -> Iterator[Damage]:
+    completeness = Completeness(reader, site)
+    for name in FRAMEWORKS:
+        framework = next((found for found in frameworks if found.name == name), Framework(name))
+        try:
+            yield from completeness.damage(framework, settings.variables(os.environ, name))
+        except Exception as error:  # a layout that we did not foresee must not cost the rest
+            subject = framework.path or name
+            reader.gap(subject, f"gpumend failed on it, which is worth reporting: {error!r}")
 
 
 def _framework(

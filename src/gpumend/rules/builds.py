@@ -12,6 +12,7 @@ from gpumend.model.versions import release
 from gpumend.rules import phrases
 from gpumend.rules.advice import packages, shell
 from gpumend.rules.advice.builds import RIVALS, gpu_build
+from gpumend.rules.incomplete import has_lost_gpu_support
 from gpumend.rules.situation import Situation
 from gpumend.rules.zluda import lacks_ptx
 
@@ -163,6 +164,8 @@ def shared_folders(situation: Situation) -> Iterator[Finding]:
 def cannot_use_card(situation: Situation) -> Iterator[Finding]:
     for framework in situation.frameworks:
         if framework.backend is None or situation.serves(framework):
+            continue
+        if has_lost_gpu_support(situation, framework):
             continue
         if _has_no_windows_build(situation, framework) and not _is_dependency(situation, framework):
             yield _no_windows_build(framework, "error")

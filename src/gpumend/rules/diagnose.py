@@ -20,6 +20,7 @@ from gpumend.rules import (
     companions,
     defects,
     driver_age,
+    incomplete,
     kernels,
     libraries,
     modules,
@@ -87,6 +88,7 @@ _SOFTWARE: tuple[Rule, ...] = (
     windows.old_runtime,
     defects.mkl,
     companions.companions,
+    incomplete.incomplete,
     kernels.extension_code,
     visibility.jax_platforms,
     rocm.miopen_cache,
@@ -218,7 +220,7 @@ def _follows(finding: Finding, root: Finding) -> bool:
     if finding.framework != root.framework or finding.severity == "info":
         return False
     if root.id in _OVERWRITES and root.severity == "error":
-        return finding.id in ("framework.cpu-build", *_OVERWRITES)
+        return finding.id in ("framework.cpu-build", "package.incomplete", *_OVERWRITES)
     return finding.follows_from == root.id
 
 

@@ -14,8 +14,8 @@ from gpumend.rules.situation import Situation
 
 # Repaired whatever their severity, where a setting is all that it takes.
 _CHEAP = ("toolkit.missing", "library.not-on-path", "gpu.wrong-device")
-# One repair of these can bring the next library into view.
-_GRADUAL = ("library.", "driver.stub", "driver.compat-mismatch", "toolkit.missing")
+# One repair of these can bring the next library or package into view.
+_GRADUAL = ("library.", "driver.stub", "driver.compat-mismatch", "toolkit.missing", "package.")
 BAD_BUILD = ("framework.cpu-build", "framework.wrong-vendor", "framework.no-kernel-image")
 _NO_MODULE = ("driver.missing", "driver.not-built-for-kernel")
 

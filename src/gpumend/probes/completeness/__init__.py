@@ -1,0 +1,1 @@
+"""Compares what is installed with what the installers recorded."""

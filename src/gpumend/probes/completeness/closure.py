@@ -1,0 +1,63 @@
+"""The distributions that a framework stands on, and the requirements that nothing meets."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+from gpumend.model import requirements
+from gpumend.probes.completeness.markers import applies, marker_values
+from gpumend.probes.python.site import Distribution, Site
+
+# No installer records which extras were asked for, so these count wherever they are installed.
+_GPU_PARTS = ("nvidia-", "cuda-toolkit", "jax-cuda", "jax-rocm")
+_EXTRA = re.compile(r"""\bextra\s*==\s*['"]([^'"]+)""")
+
+
+class Requirements:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._lines = cache(site.requirements)
+        self.installed = {found.name: found for found in reversed(site.distributions)}
+
+    def closure(self, roots: Iterable[Distribution]) -> dict[Distribution, list[str]]:
+        """Each distribution, with its requirements that are not installed."""
+        unmet: dict[Distribution, list[str]] = {}
+        queue = [(root, "") for root in roots]
+        seen = set(queue)
+        for distribution, extra in queue:
+            lacking = unmet.setdefault(distribution, [])
+            for line in self._lines(distribution):
+                wanted, _, marker = line.partition(";")
+                is_asked_for = (_EXTRA.findall(marker) or [""])[0] == extra
+                if not is_asked_for and not wanted.startswith(_GPU_PARTS):
+                    continue
+                found = self.installed.get(requirements.parse(line).name)
+                if found is None:
+                    if is_asked_for and self._applies(marker, extra):
+                        lacking.append(wanted.strip())
+                    continue
+                # The marker is left out: to examine one installed package too many does no harm.
+                extras = re.findall(r"[\w.-]+", wanted.partition("[")[2].partition("]")[0])
+                new = [(found, name) for name in ("", *extras) if (found, name) not in seen]
+                seen.update(new)
+                queue += new
+        return unmet
+
+    def _applies(self, marker: str, extra: str) -> bool:
+        python = self._site.interpreter.version
+        if not marker.strip():
+            return True
+        return python is not None and applies(marker, {**marker_values(python), "extra": extra})
+
+    def extensions(self, names: Iterable[str], apart: Iterable[str]) -> Iterator[Distribution]:
+        """Those with compiled code that require one of `names`, other than those named `apart`."""
+        reader, wanted, skipped = self._site.reader.quietly(), set(names), set(apart)
+        for name, found in self.installed.items():
+            if name in skipped:
+                continue
+            if "Root-Is-Purelib: false" in (reader.text(f"{found.path}/WHEEL") or ""):
+                needs = map(requirements.parse, self._lines(found))
+                if any(need.name in wanted and not need.optional for need in needs):
+                    yield found

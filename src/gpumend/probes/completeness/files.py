@@ -1,0 +1,88 @@
+"""Which of a package's recorded files are gone or cut short."""
+
+from __future__ import annotations
+
+import os
+import warnings
+
+from gpumend.binaries.elf import Elf
+from gpumend.binaries.source import Malformed, open_source
+from gpumend.model.environment import DamagedFile, FileState
+from gpumend.probes.completeness.records import Contents
+from gpumend.probes.reader import Reader
+
+
+def is_binary(path: str) -> bool:
+    return path.endswith((".so", ".pyd", ".dll")) or ".so." in os.path.basename(path)
+
+
+def damaged_files(reader: Reader, contents: Contents) -> list[DamagedFile]:
+    """Those that may not be read leave one gap between them."""
+    site, quiet = contents.package.site, reader.quietly()
+    damaged = []
+    for name, recorded in contents.sizes.items():
+        if recorded == 0 or "\0" in name:  # Python does as well without an empty __init__.py
+            continue
+        path = f"{site}/{name}"
+        state: FileState | None = None
+        try:
+            # No listing tells a size, so one call for each file is the least that it takes.
+            size = os.stat(reader.root + path).st_size
+            if recorded is None or size < recorded:
+                state = _shortened(quiet, path, size, recorded)
+        except (FileNotFoundError, NotADirectoryError):
+            state = _absent(quiet, path)
+        except OSError as error:
+            quiet.gap(path, error.strerror or str(error))
+        if state:
+            damaged.append(DamagedFile(path, state))
+    for gap in quiet.gaps[:1]:
+        reader.gap(gap.subject, gap.reason)
+    return damaged
+
+
+def _absent(reader: Reader, path: str) -> FileState | None:
+    if path.endswith(".py") and reader.exists(f"{path}c"):  # bytecode in place of its source
+        return None
+    return "dangling" if reader.link_name(path) else "gone"
+
+
+def _shortened(reader: Reader, path: str, size: int, recorded: int | None) -> FileState | None:
+    """A file that was stripped, patched, edited or replaced may be shorter, and still whole."""
+    if is_binary(path):
+        if size == 0:
+            return "empty"
+        return None if _is_whole_binary(reader.root + path) else "truncated"
+    if recorded is None:
+        return None
+    if size == 0:
+        return "empty"
+    source = reader.data(path) if path.endswith(".py") else None
+    return None if source is None or _is_whole_source(source) else "truncated"
+
+
+def _is_whole_binary(path: str) -> bool:
+    try:
+        with open_source(path) as source:
+            if path.endswith((".dll", ".pyd")):
+                from gpumend.binaries import pe
+
+                pe.sections(source)
+            else:
+                Elf(source)
+    except Malformed:
+        return False
+    return True
+
+
+def _is_whole_source(source: bytes) -> bool:
+    """An editor leaves a last line end, and a cut seldom does."""
+    import ast
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return False
+    return source.endswith(b"\n")

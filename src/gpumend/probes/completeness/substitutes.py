@@ -1,0 +1,50 @@
+"""Libraries that come from the system or from conda, in place of a wheel's own."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+
+from gpumend.knowledge.cuda_libraries import stem
+from gpumend.model.environment import Framework
+from gpumend.probes.reader import Reader
+
+
+class Substitutes:
+    def __init__(
+        self, reader: Reader, framework: Framework, python: str, variables: Mapping[str, str]
+    ) -> None:
+        self._reader = reader.quietly()
+        self._python = python
+        self._variables = variables
+        self._loaded = {x.soname: x.path for x in framework.libraries if x.path}
+
+    def is_passed_over(self, path: str) -> bool:
+        """Whether the framework loads this library, or its whole family, from another folder."""
+        folder, name = os.path.split(path)
+        family = [found for soname, found in self._loaded.items() if stem(soname) == stem(name)]
+        folders = {os.path.realpath(os.path.dirname(found)) for found in family}
+        return bool(family) and os.path.realpath(folder) not in folders
+
+    def has(self, name: str) -> bool:
+        """Whether a program that asks for the library by name gets one."""
+        if name in self._loaded:
+            return True
+        if any(self._reader.exists(f"{folder}/{name}") for folder in self._folders):
+            return True
+        if os.name == "nt":
+            return False
+        from gpumend.binaries.loader import Process
+        from gpumend.probes.linux.search_path import read_search_path
+
+        process = Process(read_search_path(self._reader, self._variables), self._python)
+        return process.open(name) is not None
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        """A library's own search path nearly always has the folders that others came from."""
+        folders = set(map(os.path.dirname, self._loaded.values()))
+        if os.name == "nt":
+            folders.update(filter(None, self._variables.get("PATH", "").split(os.pathsep)))
+        return folders

@@ -1,0 +1,124 @@
+"""Finds the packages of a framework that lack files or requirements."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache, partial
+
+from gpumend.knowledge import cuda_libraries
+from gpumend.model.environment import Damage, DamagedFile, Framework, Package
+from gpumend.model.versions import release
+from gpumend.probes.completeness.closure import Requirements
+from gpumend.probes.completeness.files import damaged_files
+from gpumend.probes.completeness.records import Contents, read_conda, read_contents
+from gpumend.probes.python.site import Distribution, Site
+from gpumend.probes.reader import Reader
+
+_DISTRIBUTIONS = {
+    "torch": "torch",
+    "tensorflow": r"(?:intel-)?(?:tensorflow|tf-nightly)(?:-(?:gpu|cpu|cpu-aws|intel|rocm))?",
+    "jax": "jax",
+    "onnxruntime": "onnxruntime(?:-(?:gpu|rocm|migraphx|directml|openvino))?",
+    "cupy": "(?:amd-)?cupy(?:-(?:cuda|rocm).*)?",
+}
+_CONDA_LIBRARIES = ("cudnn", "libcudnn", "cuda-nvrtc", "cudatoolkit")
+_MAX_FILES = 50
+
+
+class Completeness:
+    """Each package is looked at once, however many frameworks require it."""
+
+    def __init__(self, reader: Reader, site: Site) -> None:
+        self._reader = reader
+        self._site = site
+        self._requirements = Requirements(site)
+        self._contents = cache(partial(read_contents, reader, site.interpreter.prefix))
+        self._damaged: dict[Package, list[DamagedFile]] = {}
+
+    def damage(self, framework: Framework, variables: Mapping[str, str]) -> Iterator[Damage]:
+        """`framework` has no path where its module is gone altogether."""
+        own = self._own(framework)
+        if not own:
+            return
+        unmet = self._requirements.closure([*own, *self._library_wheels(framework)])
+        extensions = self._extensions(framework, own, list(unmet))
+        unmet = {**unmet, **self._requirements.closure(extensions)}
+        if any(gap.topic in ("environment", "variable") for gap in self._reader.gaps):
+            unmet = {found: [] for found in unmet}  # they may be in a folder that was not read
+        packages: list[tuple[Contents, Distribution | None]] = [
+            (contents, found) for found in unmet for contents in self._contents(found)
+        ]
+        packages += [(contents, None) for contents in self._conda_libraries(framework)]
+        suspects = [
+            (contents, found)
+            for contents, found in packages
+            if self._files(contents) or (found and unmet[found])
+        ]
+        if not suspects:
+            return
+        from gpumend.probes.completeness.need import Need
+        from gpumend.probes.completeness.substitutes import Substitutes
+
+        starts = [framework.name, *(name for found in extensions for name in self._modules(found))]
+        substitutes = Substitutes(self._reader, framework, self._site.interpreter.path, variables)
+        need = Need(self._site, framework, starts, [c for c, _ in packages], substitutes)
+        for contents, found in suspects:
+            files = sorted(need.files(self._files(contents)), key=lambda file: not file.needed)
+            lacking = list(need.requirements(unmet.pop(found, []) if found else []))
+            if contents.conda_build:  # its recipe leaves out on purpose what it can do without
+                lacking = [requirement for requirement in lacking if requirement.needed]
+            if files or lacking:
+                yield Damage(
+                    framework.name,
+                    contents.package,
+                    files=tuple(files[:_MAX_FILES]),
+                    file_count=len(files),
+                    requirements=tuple(lacking),
+                    conda_build=contents.conda_build,
+                    from_index=not (found and self._reader.exists(f"{found.path}/direct_url.json")),
+                )
+
+    def _files(self, contents: Contents) -> list[DamagedFile]:
+        if contents.package not in self._damaged:
+            self._damaged[contents.package] = damaged_files(self._reader, contents)
+        return self._damaged[contents.package]
+
+    def _own(self, framework: Framework) -> list[Distribution]:
+        name = re.escape(framework.distribution) or _DISTRIBUTIONS[framework.name]
+        found = self._site.distribution(name, beside=framework.path or None)
+        return [found] if found else []
+
+    def _library_wheels(self, framework: Framework) -> list[Distribution]:
+        """NVIDIA's wheels that it loads from, whether or not it requires them."""
+        cuda = release(framework.toolkit) if framework.backend == "cuda" else ()
+        if not cuda:
+            return []
+        sonames = [x.soname for x in framework.libraries if "/nvidia/" in (x.path or "")]
+        names = [cuda_libraries.wheel(soname, cuda[0]) for soname in sonames]
+        return [found for name, found in self._requirements.installed.items() if name in names]
+
+    def _conda_libraries(self, framework: Framework) -> list[Contents]:
+        prefix = self._site.interpreter.prefix
+        folders = (f"{prefix}/lib", f"{prefix}/Library/bin", f"{prefix}/targets/")
+        paths = [x.path for x in framework.libraries if x.path and "cud" in x.soname]
+        if self._site.interpreter.kind == "conda" and any(p.startswith(folders) for p in paths):
+            return list(read_conda(self._reader, prefix, _CONDA_LIBRARIES))
+        return []
+
+    def _extensions(
+        self, framework: Framework, own: list[Distribution], required: list[Distribution]
+    ) -> list[Distribution]:
+        names = [framework.name, *(found.name for found in own)]
+        declared = self._requirements.extensions(names, (found.name for found in required))
+        linked = (self._requirements.installed.get(x.name) for x in framework.extensions)
+        return list(dict.fromkeys([*declared, *filter(None, linked)]))
+
+    def _modules(self, extension: Distribution) -> Iterator[str]:
+        """The module of its own name, and its compiled ones at the top level."""
+        yield extension.name.replace("-", "_")
+        for contents in self._contents(extension):
+            for path in contents.sizes:
+                if not os.path.dirname(path) and path.endswith((".so", ".pyd")):
+                    yield path.partition(".")[0]
