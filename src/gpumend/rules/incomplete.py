@@ -50,6 +50,15 @@ def has_lost_gpu_support(situation: Situation, framework: Framework) -> bool:
     return any(map(holds_gpu_support, paths))
 
 
+def steps_for(situation: Situation, sonames: list[str]) -> tuple[Step, ...]:
+    """Steps that install anew the packages that had these libraries, if packages had them all."""
+    damaged = situation.environment.damage if situation.environment else ()
+    owners = {phrases.base(file.path): damage for damage in damaged for file in damage.files}
+    if not owners.keys() >= set(sonames):
+        return ()
+    return tuple(dict.fromkeys(_install_again(situation, owners[name]) for name in sonames))
+
+
 def _severity(situation: Situation, framework: Framework | None, is_needed: bool) -> Severity:
     """A framework that cannot use the card, beside one that can, is only some package's baggage."""
     is_idle = (

@@ -9,7 +9,7 @@ from gpumend.model.actions import Mention
 from gpumend.model.environment import Framework, Library, SymbolFault
 from gpumend.model.findings import Finding, Severity, Step
 from gpumend.model.versions import dotted, release
-from gpumend.rules import phrases
+from gpumend.rules import incomplete, phrases
 from gpumend.rules.advice import packages, shell
 from gpumend.rules.advice.libraries import restore
 from gpumend.rules.situation import Situation
@@ -29,10 +29,15 @@ def _needed(framework: Framework) -> list[Library]:
     return [x for x in wanted if not x.soname.startswith(cuda_libraries.DRIVER_LIBRARIES)]
 
 
+def _bring_back(situation: Situation, framework: Framework, sonames: list[str]) -> tuple[Step, ...]:
+    """An installer's record says whose a library is, where its name only suggests it."""
+    return incomplete.steps_for(situation, sonames) or restore(situation, framework, sonames)
+
+
 def _corrupt(situation: Situation, framework: Framework) -> Iterator[Finding]:
     for library in _needed(framework):
         if library.defect and library.path:
-            steps = restore(situation, framework, [library.soname])
+            steps = _bring_back(situation, framework, [library.soname])
             if library.via in _OVERRULING:
                 instead = library.displaces and [library.displaces]
                 steps = (shell.stop_loading(situation, library.path, library.via, instead or ()),)
@@ -64,7 +69,7 @@ def not_found(situation: Situation, framework: Framework) -> Iterator[Finding]:
             f"{framework.label} needs {phrases.listed(names)}, which "
             f"{'is' if len(names) == 1 else 'are'} not installed.",
             tuple(evidence),
-            restore(situation, framework, names),
+            _bring_back(situation, framework, names),
             framework=framework.name,
         )
     if off_path := [library for library in lacking if library.elsewhere]:

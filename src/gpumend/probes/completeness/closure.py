@@ -10,9 +10,20 @@ from gpumend.model import requirements
 from gpumend.probes.completeness.markers import applies, marker_values
 from gpumend.probes.python.site import Distribution, Site
 
+LIBRARY_WHEELS = ("nvidia-", "cuda-toolkit")
 # No installer records which extras were asked for, so these count wherever they are installed.
-_GPU_PARTS = ("nvidia-", "cuda-toolkit", "jax-cuda", "jax-rocm")
-_EXTRA = re.compile(r"""\bextra\s*==\s*['"]([^'"]+)""")
+_GPU_PARTS = (*LIBRARY_WHEELS, "jax-cuda", "jax-rocm")
+_EXTRA = re.compile(r"""extra\s*==\s*['"]([^'"]+)""")
+
+
+def _extra(line: str) -> str:
+    match = _EXTRA.search(line)
+    return match[1] if match else ""
+
+
+def _is_missed(requirement: str) -> bool:
+    """Of NVIDIA's libraries, the framework's own probe seeks all but NVRTC, wherever they are."""
+    return not requirement.startswith(LIBRARY_WHEELS) or "nvrtc" in requirement
 
 
 class Requirements:
@@ -28,14 +39,15 @@ class Requirements:
         seen = set(queue)
         for distribution, extra in queue:
             lacking = unmet.setdefault(distribution, [])
-            for line in self._lines(distribution):
+            for line in self._asked_for(distribution, extra):
                 wanted, _, marker = line.partition(";")
-                is_asked_for = (_EXTRA.findall(marker) or [""])[0] == extra
-                if not is_asked_for and not wanted.startswith(_GPU_PARTS):
-                    continue
                 found = self.installed.get(requirements.parse(line).name)
                 if found is None:
-                    if is_asked_for and self._applies(marker, extra):
+                    if (
+                        _extra(line) == extra
+                        and _is_missed(wanted)
+                        and self._applies(marker, extra)
+                    ):
                         lacking.append(wanted.strip())
                     continue
                 # The marker is left out: to examine one installed package too many does no harm.
@@ -44,6 +56,12 @@ class Requirements:
                 seen.update(new)
                 queue += new
         return unmet
+
+    def _asked_for(self, distribution: Distribution, extra: str) -> list[str]:
+        lines = self._lines(distribution)
+        if extra:
+            return [line for line in lines if extra in line and _extra(line) == extra]
+        return [line for line in lines if line.startswith(_GPU_PARTS) or not _extra(line)]
 
     def _applies(self, marker: str, extra: str) -> bool:
         python = self._site.interpreter.version

@@ -15,6 +15,7 @@ from gpumend.knowledge import cuda_libraries, package_contents
 from gpumend.model import requirements
 from gpumend.model.environment import DamagedFile, Framework, UnmetRequirement
 from gpumend.model.versions import release
+from gpumend.probes.completeness.closure import LIBRARY_WHEELS
 from gpumend.probes.completeness.files import is_binary
 from gpumend.probes.completeness.imports import Imports
 from gpumend.probes.completeness.records import Contents
@@ -26,7 +27,6 @@ _DISPENSABLE = re.compile(
     r"/(?:tests?|testing|testdata|docs?|examples?|samples?|benchmarks?|include|bin)/"
     r"|/(?:conf)?test[^/]*$|_tests?\.[^/]*$"
 )
-_LIBRARY_WHEELS = ("nvidia-", "cuda-toolkit")
 
 
 class Need:
@@ -103,9 +103,8 @@ class Need:
         """Those for which nothing else stands in, each marked as needed or not."""
         for line in dict.fromkeys(lines):
             wanted = requirements.parse(line)
-            if wanted.name.startswith(_LIBRARY_WHEELS):
-                # Whatever is linked has been looked for with the framework's other libraries.
-                if "nvrtc" in line and self._lacks_nvrtc():
+            if wanted.name.startswith(LIBRARY_WHEELS):
+                if self._lacks_nvrtc():
                     yield UnmetRequirement(re.sub(r"[()\s]|@.*", "", line), needed=True)
                 continue
             module = package_contents.module_of(wanted.name)

@@ -60,11 +60,11 @@ def read_contents(reader: Reader, prefix: str, distribution: Distribution) -> li
 
 
 def parse_record(text: str) -> dict[str, int | None]:
-    # Four in five of a framework's lines are headers or bytecode, and need not be parsed.
+    # Four in five of a framework's lines are headers, tests or bytecode, and need not be parsed.
     lines = [
         line
         for line in text.split("\n")
-        if (".h," not in line and ".pyc," not in line) or line.startswith("cupy/")
+        if (".h," not in line and "/tests/" not in line and ".pyc," not in line) or "cupy/_" in line
     ]
     rows = (row for row in csv.reader(lines) if len(row) == 3 and _is_code(row[0]))
     return {path: int(size) if size.isdecimal() else None for path, _, size in rows}
