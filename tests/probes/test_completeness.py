@@ -213,5 +213,6 @@ def test_the_imports_that_are_followed_are_those_of_the_real_framework(env, modu
     real = set(run(python, "-Bc", f"import {module}, sys; print(*sys.modules)").stdout.split())
     imports = Imports(Site(reader, choose(reader, str(python), {}), {}))
     followed = set(filter(imports.file_of, imports.reached([module])))
-    assert followed <= real
+    # `from cupy.cuda import runtime` finds an attribute, and so passes over the module.
+    assert followed - real <= {"cupy.cuda.runtime"}
     assert len(followed) > 0.8 * len(list(filter(imports.file_of, real)))

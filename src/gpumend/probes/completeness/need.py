@@ -63,15 +63,20 @@ class Need:
         }
         return self._imports.linked(self._reached, libraries)
 
-    def files(self, damaged: Sequence[DamagedFile]) -> Iterator[DamagedFile]:
-        """Those that anything may miss, each marked as needed or not."""
+    def files(self, damaged: Sequence[DamagedFile], *, is_chosen: bool) -> Iterator[DamagedFile]:
+        """Those that anything may miss, each marked as needed or not.
+
+        A package `is_chosen` if it is the framework or an extension. These open libraries by
+        computed paths, and one that is cut short ends the process where an absent one may not.
+        """
         for file in damaged:
             if is_binary(file.path) and self._is_replaced(file):
                 continue
             if self._is_needed(file):
                 yield replace(file, needed=True)
             elif not _DISPENSABLE.search(f"/{self._below_site(file.path)}"):
-                yield file
+                is_fatal = is_chosen and file.state == "truncated" and is_binary(file.path)
+                yield replace(file, needed=is_fatal)
 
     def _below_site(self, path: str) -> str:
         folders = [folder for folder in self._site.listing if path.startswith(f"{folder}/")]

@@ -84,7 +84,9 @@ def read_conda(
         try:
             record = json.loads(reader.text(path, _MAX_RECORD) or "{}")
             rows = record.get("paths_data", {}).get("paths", ())
-            sizes = {row["_path"]: int(row.get("size_in_bytes") or 0) for row in rows}
+            sizes = {
+                row["_path"]: int(row["size_in_bytes"]) for row in rows if "size_in_bytes" in row
+            }
             files = {file: sizes.get(file) for file in record.get("files", ()) if _is_code(file)}
         except (ValueError, LookupError, TypeError, AttributeError):
             reader.gap(path, "it is not a record of conda's")

@@ -65,7 +65,8 @@ class Completeness:
         substitutes = Substitutes(self._reader, framework, self._site.interpreter.path, variables)
         need = Need(self._site, framework, starts, [c for c, _ in packages], substitutes)
         for contents, found in suspects:
-            files = sorted(need.files(self._files(contents)), key=lambda file: not file.needed)
+            missed = need.files(self._files(contents), is_chosen=found in (*own, *extensions))
+            files = sorted(missed, key=lambda file: not file.needed)
             lacking = list(need.requirements(unmet.pop(found, []) if found else []))
             if contents.conda_build:  # its recipe leaves out on purpose what it can do without
                 lacking = [requirement for requirement in lacking if requirement.needed]
