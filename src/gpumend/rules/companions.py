@@ -61,7 +61,8 @@ def _extension(situation: Situation, torch: Framework, extension: Extension) -> 
 
     name, (public, plus, local) = extension.name, torch.version.partition("+")
     is_current = torch.backend == "cuda" and release(torch.toolkit) > (13, 0)
-    if name in COMPANIONS and (version := companion(name, public, newest=is_current)):
+    has_series = name in COMPANIONS and len(release(public)) > 1
+    if has_series and (version := companion(name, public, newest=is_current)):
         text = f"Install the {name} of this torch"
         step = packages.reinstall(situation, text, name, version + plus + local)
     else:
