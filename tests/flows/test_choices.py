@@ -1,7 +1,12 @@
 """A mask is the user's choice: no setting overrules one, and `run` keeps one that is deliberate."""
 
+import shlex
+
 import pytest
 
+from gpumend.model.settings import EnvironmentSetting as Setting
+from gpumend.model.settings import Manifest
+from gpumend.settings import manifest
 from tests.flows.staging import script
 from tests.flows.test_fix import SEEN
 
@@ -51,5 +56,29 @@ def test_a_stale_mask_leaves_its_file_and_still_counts_when_it_is_typed():
         test "$(seen HIP_VISIBLE_DEVICES env HIP_VISIBLE_DEVICES=0)" = 0
         test "$(seen HIP_VISIBLE_DEVICES env CUDA_VISIBLE_DEVICES=)" = None
         gpumend undo --yes; same "$start" ~ "$VIRTUAL_ENV"
+        """,
+    )
+
+
+def test_the_first_releases_setting_against_a_mask_is_found_and_taken_out():
+    setting = Setting("unset", "CUDA_VISIBLE_DEVICES", replaces="")
+    kept = Setting("set", "CUDA_HOME", ("/kept",))
+    contents = manifest.files(Manifest((setting, kept)), "$SITE")
+    # What makes that release's hook differ: it obeys the setting unless GPUMEND_SETTLED is set.
+    contents["$SITE/_gpumend_settings.py"] = (
+        b"import os\ndef apply(framework):\n"
+        b"    if 'GPUMEND_SETTLED' not in os.environ: os.environ.pop('CUDA_VISIBLE_DEVICES')\n"
+    )
+    setup = "".join(f"echo {shlex.quote(t.decode())} >{path}\n" for path, t in contents.items())
+    script(
+        {**RX6800, "setup": setup},
+        SEEN
+        + """
+        test "$(seen CUDA_VISIBLE_DEVICES env CUDA_VISIBLE_DEVICES=)" = None
+        test -z "$(seen CUDA_VISIBLE_DEVICES env CUDA_VISIBLE_DEVICES= /tmp/gpumend run -q --)"
+        ends 0 environment.outdated-settings gpumend check
+        ends 0 'outdated-settings is repaired' gpumend fix --yes
+        test -z "$(seen CUDA_VISIBLE_DEVICES env CUDA_VISIBLE_DEVICES=)"
+        test "$(seen CUDA_HOME env)" = /kept
         """,
     )

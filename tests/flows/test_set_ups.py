@@ -81,7 +81,7 @@ def test_a_gtx_1080_with_a_tensorflow_of_2016():
     card = {"gpus": ["gtx1080"], "env": "tf012"}
     said = with_sudo(
         {**card, "bound": "nouveau"},
-        "is driver.missing; gpumend fix --system --dry-run || true",
+        "is driver.missing; ends 1 'Nothing was changed' gpumend fix --system --dry-run",
         xenial,
     )
     assert said.index("way back from a black screen") < said.index("apt install nvidia-384")
@@ -114,11 +114,15 @@ def test_a_gtx_1080_with_a_tensorflow_of_2016():
     assert "tensorflow 0.12.1 on the" in said
 
 
-def test_a_laptops_repaired_mask_holds_for_verify_too():
+def test_a_laptops_stale_mask_is_gone_in_a_new_shell():
     machine = {"gpus": ["iris-xe", "rtx4090"], "driver": "580.95.05", "env": "empty"}
     said = script(
         {**machine, "quirks": ["COMPUTE"], "vars": {"CUDA_VISIBLE_DEVICES": "1"}},
-        "is gpu.hidden; gpumend env --json; gpumend fix --yes; is ready; gpumend verify",
+        """
+        echo 'export CUDA_VISIBLE_DEVICES=1' >~/.bashrc; is gpu.hidden; gpumend env --json
+        ends 1 'Open a new shell' gpumend fix --yes
+        unset CUDA_VISIBLE_DEVICES; . ~/.bashrc; is ready; gpumend verify
+        """,
     )
     assert '"unset": [ "CUDA_VISIBLE_DEVICES" ]' in said
     assert "6 results computed on the GPU are right" in said
@@ -128,7 +132,7 @@ def test_a_dry_run_names_the_cause_that_it_would_leave():
     machine = {"gpus": ["rtx4090"], "driver": "580.95.05", "loaded": "570.172.08", "env": "tf212"}
     said = script(
         {**machine, "setup": "cuda11_toolkit /opt/cuda"},
-        "gpumend fix --dry-run || true",
+        "ends 1 'Nothing was changed' gpumend fix --dry-run",
         needs=["cuda11"],
     )
     assert "library.not-on-path" in said

@@ -125,6 +125,7 @@ ONLY_AT_REST = {
     "gpu.narrow-link",
     "driver.init-failed",
     "environment.broken-interpreter",
+    "environment.outdated-settings",
     "fact.unreadable",
 }
 ONLY_WHEN_COMPUTING = {

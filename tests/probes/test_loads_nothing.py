@@ -16,7 +16,7 @@ def test_no_module_is_loaded(name):
         case,
         f"""
         is {case["expect"]}
-        for command in "fix --dry-run" snapshot "plan torch --offline"; do
+        for command in "fix --dry-run" snapshot "plan torch --offline" "monitor --count 1"; do
           status=0; gpumend $command >/dev/null || status=$?
           [ $status -le 1 ]
         done

@@ -12,7 +12,7 @@ from gpumend.flows import shell_edits
 from gpumend.flows.choices import why_deliberate
 from gpumend.flows.settings import files_with, settings_for
 from gpumend.knowledge.distributions import Distribution
-from gpumend.model.actions import Assign, Edit, Load, Mention, PointXla, Run
+from gpumend.model.actions import Assign, Edit, Load, Mention, PointXla, RewriteSettings, Run
 from gpumend.model.credentials import masked
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError
@@ -83,6 +83,9 @@ class Proposal:
         self._removed: list[str] = []  # of the user's variables, on Windows
         self._changer: tuple[PackageChanger, Resolution] | None = None
         self._refusal = why_off_limits(interpreter) if interpreter else "no Python was found"
+        self._rewrites = any(isinstance(step._action, RewriteSettings) for step in repair.steps)
+        if self._rewrites and self._refusal:
+            raise ChangeError(self._refusal)
         if wanted := repair.packages:
             if self._refusal or interpreter is None:
                 raise ChangeError(
@@ -181,6 +184,8 @@ class Proposal:
                     dialog.say(f"Not run by gpumend: {shlex.join(step.command)}")
         if self._changer:
             show_packages(self._changer[1], dialog)
+        if self._rewrites:
+            dialog.say("gpumend's settings of this environment, without that one", "rewrite")
         for setting in self._settings:
             dialog.say(
                 f"{setting}, in {self._interpreter and self._interpreter.prefix} alone", "set"
@@ -205,6 +210,8 @@ class Proposal:
         if self._changer:
             changer, resolution = self._changer
             changer.apply(resolution, transaction, f"Change packages for {cause}")
+        if self._rewrites and self._interpreter:
+            transaction.write("Rewrite the settings", files_with((), self._interpreter.site))
         if self._settings and self._interpreter:
             contents = files_with(self._settings, self._interpreter.site)
             transaction.write(f"Set: {'; '.join(map(str, self._settings))}", contents)

@@ -98,6 +98,11 @@ class Edit:
 
 
 @record
+class RewriteSettings:
+    """Write an environment's settings and their hook again, as this release has them."""
+
+
+@record
 class Await:
     """Only a person can do this, and the steps before it take effect only then."""
 
@@ -107,4 +112,4 @@ class Mention:
     """A remark, or another way: the repair is whole without it."""
 
 
-Action = Assign | Load | PointXla | Packages | Run | Edit | Await | Mention
+Action = Assign | Load | PointXla | RewriteSettings | Packages | Run | Edit | Await | Mention

@@ -91,6 +91,7 @@ _SOFTWARE: tuple[Rule, ...] = (
     incomplete.incomplete,
     kernels.extension_code,
     visibility.jax_platforms,
+    visibility.overruling_settings,
     rocm.miopen_cache,
     toolkits.xla_tools,
     builds.broken_interpreter,

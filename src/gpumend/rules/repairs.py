@@ -82,7 +82,9 @@ def repairs(report: Report, ids: Collection[str] = ()) -> Iterator[Repair]:
         ):
             continue
         is_cheap = finding.id in _CHEAP and repair.is_settings
-        if finding.id in ids if ids else finding.severity == "error" or is_cheap:
+        is_own_fault = finding.id == "environment.outdated-settings"
+        is_usual = finding.severity == "error" or is_cheap or is_own_fault
+        if finding.id in ids if ids else is_usual:
             yield repair
 
 

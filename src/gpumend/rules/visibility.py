@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import takewhile
 
+from gpumend.model.actions import RewriteSettings
 from gpumend.model.findings import Finding, Severity, Step
 from gpumend.model.versions import release
 from gpumend.rules import masks, phrases
@@ -129,4 +130,17 @@ def jax_platforms(situation: Situation) -> Iterator[Finding]:
             (f"JAX_PLATFORMS is '{value}'",),
             (unset("JAX_PLATFORMS"),),
             framework="jax",
+        )
+
+
+def overruling_settings(situation: Situation) -> Iterator[Finding]:
+    environment = situation.facts.environment
+    found = [s for s in environment.settings if s.overrules_a_choice] if environment else []
+    if found:
+        yield Finding(
+            "environment.outdated-settings",
+            "warning",
+            f"A setting of an earlier gpumend overrules {found[0].name}, even where you set it.",
+            tuple(f"{s.name}='{s.replaces}' is not obeyed in this environment" for s in found),
+            (Step("Run `gpumend fix`, which writes the settings again").doing(RewriteSettings()),),
         )

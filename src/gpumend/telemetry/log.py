@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import fields
 from typing import BinaryIO
 
+from gpumend import owners
 from gpumend.model import codec
 from gpumend.model.errors import InputError
 from gpumend.model.monitor import CardSample, MachineSample
@@ -100,7 +101,10 @@ class Log:
         self._ending = "\r\n" if self._is_csv else "\n"
         require_writable(path, to_append=True)
         try:
+            is_new = not os.path.lexists(path)
             with open(path, "a+b") as file:
+                if is_new:
+                    owners.adopt(path)
                 first, last = _first_line(file), _last_line(file)
             self._owed = self._resume(first, last)  # written with the first reading
             self._file = io.FileIO(path, "a")

@@ -27,17 +27,16 @@ def damaged_files(reader: Reader, contents: Contents) -> list[DamagedFile]:
         state: FileState | None = None
         try:
             # No listing tells a size, so one call for each file is the least that it takes.
-            size = os.stat(reader.root + path).st_size
+            size = reader.stat(path).st_size
             if recorded is None or size < recorded:
                 state = _shortened(quiet, path, size, recorded)
         except (FileNotFoundError, NotADirectoryError):
             state = _absent(quiet, path)
         except OSError as error:
-            quiet.gap(path, error.strerror or str(error))
+            quiet.failed(path, error)
         if state:
             damaged.append(DamagedFile(path, state))
-    for gap in quiet.gaps[:1]:
-        reader.gap(gap.subject, gap.reason)
+    reader.adopt(quiet.gaps[:1])
     return damaged
 
 

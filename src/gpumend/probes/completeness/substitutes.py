@@ -24,8 +24,8 @@ class Substitutes:
         """Whether the framework loads this library, or its whole family, from another folder."""
         folder, name = os.path.split(path)
         family = [found for soname, found in self._loaded.items() if stem(soname) == stem(name)]
-        folders = {os.path.realpath(os.path.dirname(found)) for found in family}
-        return bool(family) and os.path.realpath(folder) not in folders
+        folders = {self._reader.realpath(os.path.dirname(found)) for found in family}
+        return bool(family) and self._reader.realpath(folder) not in folders
 
     def has(self, name: str) -> bool:
         """Whether a program that asks for the library by name gets one."""
