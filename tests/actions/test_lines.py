@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpumend.actions.lines import reverted
+from gpumend.actions.files import fingerprint
+from gpumend.actions.lines import reverted, without_edit
 
 OLD, NEW = b"export A=1", b"# disabled by gpumend: export A=1"
 LINES = st.lists(st.sampled_from([b"", b"fi", b"B=2\r", b"# caf\xe9", b"alias l=ls"]), max_size=6)
@@ -35,3 +36,13 @@ def test_a_line_that_was_changed_or_removed_is_not_guessed_at(now):
 def test_a_line_that_was_put_back_by_hand_needs_nothing():
     now = OLD + b"\nmore\n"
     assert reverted(OLD + b"\n", NEW + b"\n", now) == now
+
+
+def test_a_record_with_no_copy_of_the_edit_is_undone_below_new_lines(tmp_path):
+    original, path = tmp_path / "original", tmp_path / "rc"
+    original.write_bytes(text([b"first", b"  " + OLD, b""]))
+    path.write_bytes(text([b"first", b"  " + NEW, b""]))
+    edited = fingerprint(str(path))
+    path.write_bytes(text([b"new", b"changed", b"  " + NEW, b""]))
+    merged = without_edit(str(path), str(original), str(tmp_path / "absent"), edited)
+    assert merged == text([b"new", b"changed", b"  " + OLD, b""])

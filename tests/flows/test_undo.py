@@ -191,7 +191,9 @@ def test_a_package_installed_since_keeps_what_it_needs(index):  # noqa: F811
         OWN
         + """
         add() { uv pip install -q --no-index --no-deps /tmp/given/old/$1-*.whl; }
-        add earlier; gpumend install torch==2.5.0 --yes; add app; now=$(tree ~)
+        add earlier; gpumend install torch==2.5.0 --yes; add app
+        printf 'Author: J\\366rg\\nRequires-Dist: odd; os_name ~= "posix"\\n' >/tmp/odd
+        sed -i '/^Version/r /tmp/odd' "$site"/app-*/METADATA; now=$(tree ~)
         ends 1 'app 1.0, installed since, needs helper>=2, and would get 1.0' gpumend undo --yes
         same "$now" ~
         ends 0 'Taken back' gpumend undo 1 --force --yes; grep -q 1.0 "$site/helper/__init__.py"
@@ -238,7 +240,9 @@ def test_a_new_environment_works_and_its_successor_is_not_deleted(index, convert
         ends 1 'is not the one that gpumend changed' gpumend undo --yes; same "$now" ~
         rm -r "$place"; mv ~/first "$place"; : >"$place/mine.pyc"
         ends 1 'mine.pyc is not as gpumend left it' gpumend undo --yes
-        rm "$place/mine.pyc"; gpumend undo --yes; test ! -e "$place"
+        rm "$place/mine.pyc"; mkdir -m 0 "$place/closed"
+        ends 1 'closed may not be read' gpumend undo --yes; "$place/bin/pip" --version
+        rmdir "$place/closed"; gpumend undo --yes; test ! -e "$place"
         """,
     )
 

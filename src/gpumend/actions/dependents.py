@@ -5,15 +5,25 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
-from importlib.metadata import Distribution as Metadata
+from importlib.metadata import PathDistribution
+from pathlib import Path
 
-from packaging.markers import UndefinedEnvironmentName
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion
 
 from gpumend.actions.swap import Swap
 from gpumend.model.requirements import accepts
 from gpumend.probes.python.site import Distribution, distribution_at
+from gpumend.probes.reader import Reader
+
+
+class _Metadata(PathDistribution):
+    """Old packages have metadata that is not UTF-8, on which the standard reader fails."""
+
+    def read_text(self, filename: str | os.PathLike[str]) -> str:
+        return Reader().text(f"{self._path}/{filename}") or ""
 
 
 def _described_by(paths: Iterable[str]) -> dict[str, Distribution]:
@@ -28,12 +38,12 @@ def _needs(distribution: Distribution) -> Iterator[Requirement]:
     variables = {"extra": ""}
     if version := re.search(r"/python(\d\.\d+)t?/site-packages/", distribution.path):
         variables |= {"python_version": version[1], "python_full_version": f"{version[1]}.99"}
-    for line in Metadata.at(distribution.path).requires or ():
+    for line in _Metadata(Path(distribution.path)).requires or ():
         try:
             need = Requirement(line)
             if need.marker is None or need.marker.evaluate(variables):
                 yield need
-        except (InvalidRequirement, UndefinedEnvironmentName):
+        except (InvalidRequirement, InvalidVersion, UndefinedComparison, UndefinedEnvironmentName):
             continue
 
 

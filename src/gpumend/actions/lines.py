@@ -8,6 +8,7 @@ import os
 from gpumend.actions import files
 
 _MAX_BYTES = 1 << 20
+_DISABLED = b"# disabled by gpumend: "  # as format 1 of the journal wrote it
 
 
 def _read(path: str) -> bytes | None:
@@ -59,6 +60,15 @@ def _beginning(now: bytes, fingerprint: str) -> bytes | None:
     return None
 
 
+def _with_disabled_lines(before: bytes, now: bytes, fingerprint: str) -> bytes | None:
+    """`before` with the lines disabled that `now` has disabled, if that has the fingerprint."""
+    disabled = {
+        line.replace(_DISABLED, b"", 1): line for line in now.split(b"\n") if _DISABLED in line
+    }
+    after = b"\n".join(disabled.get(line, line) for line in before.split(b"\n"))
+    return after if hashlib.sha256(after).hexdigest() == files.content_of(fingerprint) else None
+
+
 def without_edit(path: str, original: str | None, edited: str, fingerprint: str) -> bytes | None:
     """The content that takes the edit out of `path`, if it can be told from the rest.
 
@@ -68,5 +78,9 @@ def without_edit(path: str, original: str | None, edited: str, fingerprint: str)
     now, before = _read(path), _read(original) if original else b""
     if now is None or before is None:
         return None
-    after = _read(edited) or _beginning(now, fingerprint)
+    after = (
+        _read(edited)
+        or _beginning(now, fingerprint)
+        or _with_disabled_lines(before, now, fingerprint)
+    )
     return None if after is None else reverted(before, after, now)

@@ -175,6 +175,11 @@ def _remove_made(undoing: Undoing, made: swap.Swap) -> list[str]:
     top, marker = undoing.change.path, undoing.record.marker
     if os.path.islink(top) and undoing.change.before != top:
         return [f"{top} is kept, since it has become a link"]
+    closed: list[OSError] = []
+    for _ in os.walk(top, onerror=closed.append):
+        pass
+    if unread := [error.filename for error in closed if isinstance(error, PermissionError)]:
+        return [f"{top} is kept, since {unread[0]} may not be read"]
     ours = {entry.path: entry.after for entry in made.entries}
     present = [path for path in files.walk(top) if path != marker]
     for path in present:
