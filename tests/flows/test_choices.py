@@ -82,3 +82,14 @@ def test_the_first_releases_setting_against_a_mask_is_found_and_taken_out():
         test "$(seen CUDA_HOME env)" = /kept
         """,
     )
+
+
+def test_a_mask_that_a_shell_function_sets_is_chosen():
+    script(
+        {**RX6800, "vars": {"HIP_VISIBLE_DEVICES": "7"}},
+        r"""
+        printf 'no_gpu() {\n  export HIP_VISIBLE_DEVICES=7\n}\n' >~/.bashrc
+        test "$(gpumend run -- printenv HIP_VISIBLE_DEVICES)" = 7
+        ends 1 'line 2 sets HIP_VISIBLE_DEVICES in a function' gpumend fix --yes
+        """,
+    )

@@ -24,6 +24,14 @@ def _is_stored(name: str, value: str, prefix: str | None) -> bool:
     return any(found.value == value for found in assignments(name, os.environ, prefix))
 
 
+def _conditional_line(name: str, value: str, prefix: str | None) -> str | None:
+    """The line that sets the value, where none does so in every shell."""
+    if os.name == "nt":
+        return None
+    lines = [found for found in assignments(name, os.environ, prefix) if found.value == value]
+    return str(lines[0]) if lines and not any(found.is_plain for found in lines) else None
+
+
 def why_deliberate(name: str, host: Host, prefix: str | None, *, is_asked: bool) -> str | None:
     """Why the present value of a variable has to stand, if it does.
 
@@ -38,6 +46,11 @@ def why_deliberate(name: str, host: Host, prefix: str | None, *, is_asked: bool)
         return (
             f"{name}='{value}' comes from none of your start-up files, so it counts as chosen for "
             "this command or shell. Unset it to use the card"
+        )
+    if line := _conditional_line(name, value, prefix):
+        return (
+            f"{line} sets {name} in a function or block that is not always run, so it counts as "
+            "chosen. Unset it to use the card"
         )
     if _asks_for_the_cpu(name, value) and not is_asked:
         return (
