@@ -20,6 +20,7 @@ FORMS = [
     "https://conda.anaconda.org/t/{}/team",
     "https://dl.cloudsmith.io/{}/team/repo/python/simple/",
     "https://pypi.fury.io/{}/team/",
+    "https://host/a8f3k2j4h5g6d7s8a9q0{}/team/simple/",
 ]
 
 
@@ -46,6 +47,7 @@ def test_a_credential_is_taken_out_and_can_be_put_back(form, tail):
         "https://[::1]:8080/a@b",
         "file:///C:/a@b/c.whl",
         "https://pypi.fury.io/team/",
+        "https://host/artifactory/api/pypi/machinelearningpackages3/simple",
         "Did you mean torch? No.",
     ],
 )

@@ -17,6 +17,9 @@ _IN_PATH = re.compile(
     r"(anaconda\.(?:org|com|cloud)/(?:repo/)?t/|dl\.cloudsmith\.io/(?!public/|basic/)"
     r"|\.fury\.io/(?=[^/\s]+/[^/\s]+/?(?:[\s'\"]|$)))([^/\s]+)"
 )
+# At any other host, a long run of letters and digits in an index's path is taken for one.
+_INDEX = re.compile(r"(https?://[^/\s]+/)([^\s?#'\"]{1,500})(?=/\+?simple\b)")
+_OPAQUE = re.compile(r"(?=(?:[A-Za-z]*[0-9]){2})(?=[0-9]*[A-Za-z])[A-Za-z0-9]{20}")
 _HARMLESS_KEYS = ("ref", "rev", "branch", "tag", "version", "raw", "download", "format", "job")
 _SHORTEST = 4  # a shorter value would be found all over a message
 
@@ -48,8 +51,13 @@ def replaced(text: str, stand_in: Callable[[str], str]) -> str:
             return hide(part)
         return part if key in _HARMLESS_KEYS else f"{key}={hide(value)}"
 
+    def index(match: re.Match[str]) -> str:
+        parts = match[2].split("/")
+        return match[1] + "/".join(hide(part) if _OPAQUE.search(part) else part for part in parts)
+
     result = _LOGIN.sub(login, text)
     result = _IN_PATH.sub(lambda match: match[1] + hide(match[2]), result)
+    result = _INDEX.sub(index, result)
     return _QUERY.sub(lambda match: "&".join(map(parameter, match[0].split("&"))), result)
 
 
