@@ -216,3 +216,11 @@ def test_the_imports_that_are_followed_are_those_of_the_real_framework(env, modu
     # `from cupy.cuda import runtime` finds an attribute, and so passes over the module.
     assert followed - real <= {"cupy.cuda.runtime"}
     assert len(followed) > 0.8 * len(list(filter(imports.file_of, real)))
+
+
+def test_a_requirement_with_an_address_is_never_sought_on_an_index(small):
+    line = "helper @ https://me:s3cret@host.invalid/helper.whl"
+    small.install("torch", {"torch/__init__.py": "import helper\n"}, line)
+    (finding,) = small.findings()
+    assert (finding.severity, [step.command for step in finding.steps]) == ("error", [()])
+    assert "s3cret" not in repr(finding)

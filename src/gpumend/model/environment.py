@@ -151,6 +151,7 @@ class UnmetRequirement:
 
     requirement: str
     needed: bool = False  # by the import, or on first use
+    from_index: bool = True  # else the metadata names an address for it
 
 
 @record

@@ -124,6 +124,9 @@ def _requirements(
     step = packages.install(situation, "Install what it requires", *lines)
     if damage.conda_build:
         step = _conda(damage, "Install what it requires", *names)
+    elif any(x.requirement in lines and not x.from_index for x in unmet):
+        # What an index has under that name may be anyone's.
+        step = Step(f"Install {_label(damage)} again, which fetches what it requires by address")
     return Finding(
         "package.incomplete",
         _severity(situation, framework, bool(needed)),

@@ -114,7 +114,9 @@ class Need:
                 continue
             module = package_contents.module_of(wanted.name)
             if not self._imports.exists(module) and not self._is_an_egg(wanted.name):
-                yield UnmetRequirement(str(wanted), needed=module in self._reached)
+                yield UnmetRequirement(
+                    str(wanted), needed=module in self._reached, from_index="@" not in line
+                )
 
     def _lacks_nvrtc(self) -> bool:
         cuda = release(self._framework.toolkit)
