@@ -5,12 +5,12 @@ import sys
 
 import pytest
 
-from gpumend.actions.installer import Installer, Unresolved
 from gpumend.model.actions import Packages
 from gpumend.model.errors import ChangeError
 from gpumend.probes import installers
 from gpumend.probes.python.locate import choose
 from gpumend.probes.reader import Reader
+from gpumend.repair.installer import Installer, Unresolved
 from tests.flows.staging import uv
 from tests.rig.index import serve, wheel
 

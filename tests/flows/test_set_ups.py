@@ -6,7 +6,7 @@ driver's side through PTX or OpenCL.
 
 from pathlib import Path
 
-from gpumend.actions.venv import find_python
+from gpumend.repair.venv import find_python
 from tests.conftest import lacking, program, run, wheels
 from tests.flows.staging import script
 from tests.flows.test_install import OWN, against, index  # noqa: F401

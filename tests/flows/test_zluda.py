@@ -16,10 +16,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpumend.actions import download, unpack
 from gpumend.model.errors import ChangeError
 from gpumend.numerics.library_cases import case
 from gpumend.probes import zluda as copies
+from gpumend.repair import download, unpack
 from tests.conftest import GPUMEND, ROOT, need_stage, run, wheels
 from tests.flows.staging import readable, script
 from tests.rig import stand_ins

@@ -45,8 +45,8 @@ def fix(
       gpumend fix --system device.permission
     """
     from gpumend.cli.terminal import Terminal
-    from gpumend.flows.fix import Fix
-    from gpumend.flows.target import Target
+    from gpumend.repair.fix import Fix
+    from gpumend.target import Target
 
     mend = Fix(Target(python, timeout, waiting, framework), Terminal(yes), ids, system, installer)
     report = mend.preview() if dry_run else mend.run()
@@ -88,8 +88,8 @@ def undo(
       gpumend undo --prune 30
     """
     from gpumend.cli.terminal import Terminal
-    from gpumend.flows import undo as flow
     from gpumend.render.history import render_history
+    from gpumend.repair import undo as flow
 
     if (number is not None) + listing + (prune is not None) > 1:
         raise InputError("give only one of ID, --list and --prune")
@@ -138,12 +138,10 @@ def run(
       gpumend run -- python train.py --epochs 3
       gpumend run --zluda -- app.exe
     """
-    from gpumend.flows import launch
-    from gpumend.flows.target import Target
+    from gpumend.repair import launch
+    from gpumend.target import Target
 
-    process = import_module(
-        f"gpumend.actions.{'console_process' if os.name == 'nt' else 'process'}"
-    )
+    process = import_module(f"gpumend.repair.{'console_process' if os.name == 'nt' else 'process'}")
     target = Target(python or launch.python_of(command[0]), timeout, waiting)
     prepared = launch.on_zluda(target, runtime) if zluda or runtime else launch.prepare(target)
     if prepared.obstacles:
@@ -186,8 +184,8 @@ def env(shell: str | None, python: str | None, timeout: float, as_json: bool) ->
       eval "$(gpumend env)"
       gpumend env --shell fish | source
     """
-    from gpumend.flows import launch
-    from gpumend.flows.target import Target
+    from gpumend.repair import launch
+    from gpumend.target import Target
 
     own = os.path.basename(os.environ.get("SHELL", "")).replace("pwsh", "powershell")
     shell = shell or (own if own in shells.SHELLS else "powershell" if os.name == "nt" else "bash")

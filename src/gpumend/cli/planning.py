@@ -101,7 +101,7 @@ def install(venv: str | None, installer: str | None, dry_run: bool, yes: bool, *
       gpumend install tensorflow==2.11 --venv ~/envs/tf
     """
     from gpumend.cli.terminal import Terminal
-    from gpumend.flows.install import Install
+    from gpumend.repair.install import Install
 
     # The installer fills these in from the environment, as it does the user's own placeholders.
     asked = planning.Query(waiting=waiting, keep_secrets=os.environ.update, **query)

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 from gpumend.children import Failure
 from gpumend.flows.failures import brief, explained
-from gpumend.flows.target import Examined, Target
 from gpumend.flows.worker import Worker
 from gpumend.flows.zluda.launch import ZludaRun
 from gpumend.model.code import sm_number
@@ -26,6 +25,7 @@ from gpumend.rules.results import is_unsupported
 from gpumend.rules.situation import VENDOR_OF, Situation, is_minor
 from gpumend.rules.zluda import unguarded
 from gpumend.rules.zluda_machine import on_zluda
+from gpumend.target import Examined, Target
 
 
 @dataclass(frozen=True)

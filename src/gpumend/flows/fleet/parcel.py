@@ -11,7 +11,7 @@ import sys
 import zipfile
 from collections.abc import Iterator
 
-from gpumend.actions import files
+from gpumend.repair import files
 
 _CARRIED = ("gpumend", "packaging", "platformdirs", "pynvml")
 # For any Python 3. It looks for one that gpumend can run on, first of all the one that sent it.

@@ -6,10 +6,10 @@ import os
 import re
 from collections.abc import Callable, Iterable
 
-from gpumend.actions import files
 from gpumend.flows.fleet import node
 from gpumend.model.contrast import Fleet, Silent
 from gpumend.model.errors import InputError
+from gpumend.repair import files
 from gpumend.rules.fleet import Census
 from gpumend.snapshots import file
 

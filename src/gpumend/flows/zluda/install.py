@@ -11,12 +11,6 @@ from functools import partial
 import platformdirs
 
 from gpumend import slashes
-from gpumend.actions import files
-from gpumend.actions.download import download
-from gpumend.actions.journal import Journal
-from gpumend.actions.transaction import Sources, Transaction
-from gpumend.actions.unpack import unpack
-from gpumend.flows.undo import recover
 from gpumend.flows.zluda.runtimes import MARKS, SYSTEM
 from gpumend.knowledge import zluda
 from gpumend.model.dialog import Dialog
@@ -24,6 +18,12 @@ from gpumend.model.errors import ChangeError, InputError
 from gpumend.model.facts import Facts
 from gpumend.model.zluda import Archive, Contents
 from gpumend.probes import zluda as copies
+from gpumend.repair import files
+from gpumend.repair.download import download
+from gpumend.repair.journal import Journal
+from gpumend.repair.transaction import Sources, Transaction
+from gpumend.repair.undo import recover
+from gpumend.repair.unpack import unpack
 from gpumend.rules import phrases, zluda_machine
 from gpumend.rules.zluda import tiers
 

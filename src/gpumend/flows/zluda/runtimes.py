@@ -6,12 +6,12 @@ import hashlib
 import os
 
 from gpumend import slashes
-from gpumend.actions import files
 from gpumend.knowledge import zluda
 from gpumend.model.errors import ChangeError, InputError
 from gpumend.model.zluda import Runtime
 from gpumend.probes import zluda as copies
 from gpumend.probes.reader import Reader
+from gpumend.repair import files
 
 SYSTEM = "windows" if os.name == "nt" else "linux"
 # The file that shows what an archive or a folder holds.

@@ -7,11 +7,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from gpumend import slashes
-from gpumend.actions import files
-from gpumend.actions.journal import Journal
-from gpumend.actions.transaction import Sources, Transaction
 from gpumend.binaries.device_code import read_code
-from gpumend.flows.undo import recover, take_back_record
 from gpumend.flows.zluda import guard
 from gpumend.knowledge.zluda import REPLACED
 from gpumend.model.code import DeviceCode
@@ -22,6 +18,10 @@ from gpumend.probes import zluda as copies
 from gpumend.probes.reader import Reader
 from gpumend.probes.variables import programs
 from gpumend.quoting import typed
+from gpumend.repair import files
+from gpumend.repair.journal import Journal
+from gpumend.repair.transaction import Sources, Transaction
+from gpumend.repair.undo import recover, take_back_record
 from gpumend.rules import phrases
 from gpumend.rules.zluda import lacks_ptx
 

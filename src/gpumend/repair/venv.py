@@ -7,14 +7,14 @@ import re
 import subprocess
 from collections.abc import Sequence
 
-from gpumend.actions import files
-from gpumend.actions.installer import uv_variables
 from gpumend.model.errors import ChangeError
 from gpumend.model.versions import release
 from gpumend.probes import installers
 from gpumend.probes.python.interpreter import python_in
 from gpumend.probes.reader import Reader
 from gpumend.probes.variables import programs
+from gpumend.repair import files
+from gpumend.repair.installer import uv_variables
 
 
 def _answers(path: str, version: str) -> bool:

@@ -12,8 +12,8 @@ import platform
 from contextlib import suppress
 
 from gpumend import slashes
-from gpumend.actions import files
 from gpumend.model.journal import Machine, Record
+from gpumend.repair import files
 
 _MARKER = ".gpumend-run-"
 

@@ -6,11 +6,6 @@ import os
 import shlex
 from dataclasses import replace
 
-from gpumend.actions.packages import PackageChanger, Resolution, why_off_limits
-from gpumend.actions.transaction import Transaction
-from gpumend.flows import shell_edits
-from gpumend.flows.choices import why_deliberate
-from gpumend.flows.settings import files_with, settings_for
 from gpumend.knowledge.distributions import Distribution
 from gpumend.model.actions import Assign, Edit, Load, Mention, PointXla, RewriteSettings, Run
 from gpumend.model.credentials import masked
@@ -21,6 +16,11 @@ from gpumend.model.findings import Step
 from gpumend.model.settings import SELECTORS, EnvironmentSetting
 from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.reader import Reader
+from gpumend.repair import shell_edits
+from gpumend.repair.choices import why_deliberate
+from gpumend.repair.packages import PackageChanger, Resolution, why_off_limits
+from gpumend.repair.settings import files_with, settings_for
+from gpumend.repair.transaction import Transaction
 from gpumend.rules.repairs import Repair
 from gpumend.settings import hook
 
@@ -148,7 +148,7 @@ class Proposal:
             is_stale = action.name.startswith(("HSA_", *SELECTORS)) and is_fault
             only_tell = not is_stale or (action.value is not None and not has_setting)
             if os.name == "nt":
-                from gpumend.flows.user_variables import take_out
+                from gpumend.repair.user_variables import take_out
 
                 names, remarks = take_out(action.name, only_tell=only_tell)
                 self._removed += names

@@ -6,13 +6,13 @@ import os
 import shlex
 from collections.abc import Iterator, Sequence
 
-from gpumend.actions import effects, files, lines, root, swap
-from gpumend.actions.undo_files import Undoing
 from gpumend.model.actions import Command
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError
 from gpumend.model.findings import Step
 from gpumend.model.journal import Change, Record
+from gpumend.repair import effects, files, lines, root, swap
+from gpumend.repair.undo_files import Undoing
 from gpumend.rules.phrases import listed
 
 

@@ -7,20 +7,20 @@ import shlex
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from gpumend.actions import identity
-from gpumend.actions.journal import Journal
-from gpumend.actions.transaction import Transaction
-from gpumend.flows.proposal import Proposal
-from gpumend.flows.target import Examined, Target, offer_verify
-from gpumend.flows.undo import recover
 from gpumend.knowledge.causes import causes
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError, InputError
 from gpumend.model.findings import Finding, Report
 from gpumend.model.journal import Change
+from gpumend.repair import identity
+from gpumend.repair.journal import Journal
+from gpumend.repair.proposal import Proposal
+from gpumend.repair.transaction import Transaction
+from gpumend.repair.undo import recover
 from gpumend.rules import repairs
 from gpumend.rules.repairs import Repair
 from gpumend.settings import hook
+from gpumend.target import Examined, Target, offer_verify
 
 _MOST_REPAIRS = 25
 

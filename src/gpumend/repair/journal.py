@@ -13,10 +13,10 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from gpumend import owners, slashes
-from gpumend.actions import files, identity
 from gpumend.model import codec
 from gpumend.model.errors import ChangeError
 from gpumend.model.journal import Record
+from gpumend.repair import files, identity
 
 FORMAT, VERSION = "gpumend-journal", 2
 BACKUPS = ".gpumend"  # in an environment with another file system or owner than the journal

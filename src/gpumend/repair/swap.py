@@ -10,8 +10,8 @@ from functools import cache
 from typing import NamedTuple
 
 from gpumend import owners
-from gpumend.actions import files
 from gpumend.model.errors import ChangeError
+from gpumend.repair import files
 
 
 class Entry(NamedTuple):

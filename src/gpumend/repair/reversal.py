@@ -11,13 +11,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from gpumend.actions import identity, journal, undo_files, undo_system
-from gpumend.actions.dependents import unmet_after_undo
-from gpumend.actions.journal import Journal
-from gpumend.actions.undo_files import Undoing
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError
 from gpumend.model.journal import Change, Record
+from gpumend.repair import identity, journal, undo_files, undo_system
+from gpumend.repair.dependents import unmet_after_undo
+from gpumend.repair.journal import Journal
+from gpumend.repair.undo_files import Undoing
 
 _MOST_REASONS = 3
 _BY_KIND: dict[str, Callable[[Undoing], list[str]]] = {

@@ -14,15 +14,15 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from gpumend import slashes
-from gpumend.actions import files, swap
-from gpumend.actions.installer import Installer, Unresolved
-from gpumend.actions.transaction import Sources, Transaction
 from gpumend.model import requirements
 from gpumend.model.actions import Packages
 from gpumend.model.errors import ChangeError
 from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.python.site import Distribution, distribution_at, read_requirements
 from gpumend.probes.reader import Reader
+from gpumend.repair import files, swap
+from gpumend.repair.installer import Installer, Unresolved
+from gpumend.repair.transaction import Sources, Transaction
 
 
 class Resolution(NamedTuple):

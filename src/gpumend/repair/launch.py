@@ -8,9 +8,6 @@ import shutil
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from gpumend.flows.choices import why_deliberate
-from gpumend.flows.settings import settings_for
-from gpumend.flows.target import Target
 from gpumend.model.actions import Assign, Load, Mention, PointXla
 from gpumend.model.facts import Variable, Variables
 from gpumend.model.findings import Finding, Report, Step
@@ -19,8 +16,11 @@ from gpumend.model.settings import SELECTORS
 from gpumend.probes.python.interpreter import python_in
 from gpumend.probes.python.settings import read_settings
 from gpumend.probes.reader import Reader
+from gpumend.repair.choices import why_deliberate
+from gpumend.repair.settings import settings_for
 from gpumend.rules import repairs
 from gpumend.settings import manifest
+from gpumend.target import Target
 
 _MOST_REPAIRS = 12
 _LOADER_FAULTS = (0xC0000135, 0xC000007B, 0xC06D007E)  # absent, unusable, absent when called

@@ -6,9 +6,9 @@ import os
 import shutil
 import subprocess
 
-from gpumend.actions import files
 from gpumend.model.actions import Command
 from gpumend.model.errors import ChangeError
+from gpumend.repair import files
 
 # Not the user's PATH: an active environment comes first there, and must not get to be root.
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 
-from gpumend.actions import files
+from gpumend.repair import files
 
 _MAX_BYTES = 1 << 20
 _DISABLED = b"# disabled by gpumend: "  # as format 1 of the journal wrote it

@@ -7,8 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from gpumend.actions.files import why_protected
 from gpumend.probes.shell_files import Assignment, assignments, expand
+from gpumend.repair.files import why_protected
 
 
 class ShellEdits(NamedTuple):

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from gpumend.actions import files, identity, lines, swap
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError
 from gpumend.model.journal import Change, Record
+from gpumend.repair import files, identity, lines, swap
 
 EDITED = "edited"  # in the store of a change by line, the file as gpumend wrote it
 

@@ -5,10 +5,6 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 
-from gpumend.actions import identity
-from gpumend.actions.journal import Journal
-from gpumend.actions.undo import Left, Undo, needed_since
-from gpumend.actions.undo_system import absent_here
 from gpumend.clock import timestamp
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError, InputError
@@ -16,6 +12,10 @@ from gpumend.model.findings import Step
 from gpumend.model.journal import History, Listed, ListedChange, Record
 from gpumend.probes.python.locate import choose
 from gpumend.probes.reader import Reader
+from gpumend.repair import identity
+from gpumend.repair.journal import Journal
+from gpumend.repair.reversal import Left, Undo, needed_since
+from gpumend.repair.undo_system import absent_here
 
 
 def _describe(record: Record) -> str:

@@ -8,16 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from gpumend import slashes
-from gpumend.actions import identity, venv
-from gpumend.actions.installer import Unresolved
-from gpumend.actions.journal import Journal
-from gpumend.actions.packages import PackageChanger, Resolution, why_off_limits
-from gpumend.actions.transaction import Transaction
 from gpumend.flows import planning
-from gpumend.flows.proposal import Proposal, show_packages
-from gpumend.flows.settings import files_with, settings_for
-from gpumend.flows.target import Examined, Target, offer_verify
-from gpumend.flows.undo import recover
 from gpumend.model.actions import Assign, Packages
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError, InputError
@@ -27,9 +18,18 @@ from gpumend.planner.plan import plan as make_plan
 from gpumend.planner.request import COMPANIONS, Request
 from gpumend.probes.python.interpreter import Interpreter, python_in
 from gpumend.quoting import typed
+from gpumend.repair import identity, venv
+from gpumend.repair.installer import Unresolved
+from gpumend.repair.journal import Journal
+from gpumend.repair.packages import PackageChanger, Resolution, why_off_limits
+from gpumend.repair.proposal import Proposal, show_packages
+from gpumend.repair.settings import files_with, settings_for
+from gpumend.repair.transaction import Transaction
+from gpumend.repair.undo import recover
 from gpumend.rules import repairs
 from gpumend.rules.advice.builds import in_the_way
 from gpumend.rules.diagnose import diagnose_software
+from gpumend.target import Examined, Target, offer_verify
 
 _WHEEL_PATHS = ("library.not-on-path", "toolkit.missing")
 

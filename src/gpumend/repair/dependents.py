@@ -13,10 +13,10 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 
-from gpumend.actions.swap import Swap
 from gpumend.model.requirements import accepts
 from gpumend.probes.python.site import Distribution, distribution_at
 from gpumend.probes.reader import Reader
+from gpumend.repair.swap import Swap
 
 
 class _Metadata(PathDistribution):

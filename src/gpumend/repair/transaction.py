@@ -11,16 +11,16 @@ from functools import partial
 from typing import Any
 
 from gpumend import owners
-from gpumend.actions import effects, files, identity, root, swap
-from gpumend.actions.journal import Journal
-from gpumend.actions.undo import Undo
-from gpumend.actions.undo_files import EDITED
 from gpumend.clock import timestamp
 from gpumend.model.actions import Run
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError
 from gpumend.model.findings import Step
 from gpumend.model.journal import Change, Record
+from gpumend.repair import effects, files, identity, root, swap
+from gpumend.repair.journal import Journal
+from gpumend.repair.reversal import Undo
+from gpumend.repair.undo_files import EDITED
 from gpumend.settings import hook
 
 Sources = Mapping[str, str | None]

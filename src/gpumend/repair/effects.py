@@ -7,9 +7,9 @@ import os
 import subprocess
 from contextlib import suppress
 
-from gpumend.actions import root
 from gpumend.model.errors import ChangeError
 from gpumend.model.journal import Change
+from gpumend.repair import root
 from gpumend.settings import hook
 
 _PACKAGE_LISTS = (

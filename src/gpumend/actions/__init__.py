@@ -1,1 +1,0 @@
-"""Makes changes, journals them first, and takes them back."""
