@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.measure import Run, measure
-from gpumend.snapshots import file
+from gpumend.share import file
 
 GPUMEND = str(Path(sys.executable).with_name("gpumend"))
 

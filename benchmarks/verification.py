@@ -20,12 +20,12 @@ from pathlib import Path
 from unittest import mock
 
 from benchmarks.measure import measure
-from gpumend.flows import timing
-from gpumend.flows.bench import Measurer, Scope
-from gpumend.flows.devices import Choice, Devices, Seat
-from gpumend.flows.verify import Examination
-from gpumend.numerics.statistics import compare
-from gpumend.telemetry.sensors import Sensors
+from gpumend.measure import timing
+from gpumend.measure.bench import Measurer, Scope
+from gpumend.measure.devices import Choice, Devices, Seat
+from gpumend.measure.numerics.statistics import compare
+from gpumend.measure.verify import Examination
+from gpumend.monitor.sensors import Sensors
 from tests.rig.prepare import ENVS
 
 GPUMEND = str(Path(sys.executable).with_name("gpumend"))

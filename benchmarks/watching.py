@@ -71,9 +71,9 @@ def on_a_terminal(*command: str) -> tuple[float, float]:
 
 def long_run() -> None:
     """All that the command does with a sample, without its pauses."""
+    from gpumend.monitor.log import Log
+    from gpumend.monitor.sampler import Sampler
     from gpumend.render.dashboard import Dashboard
-    from gpumend.telemetry.log import Log
-    from gpumend.telemetry.sampler import Sampler
 
     dashboard, log, stream = Dashboard(), Log(os.devnull), Sampler().stream(0, 10)
     for count, sample in zip(range(1, SAMPLES + 1), stream, strict=False):

@@ -1,4 +1,4 @@
-"""Writes snapshots/wording.txt: the terms and messages that gpumend puts in facts and results.
+"""Writes share/wording.txt: the terms and messages that gpumend puts in facts and results.
 
 Run `python -m scripts.collect_wording` after changing one. Until then, a snapshot has aliases in
 the place of the new words.
@@ -14,10 +14,10 @@ from pathlib import Path
 
 from gpumend.knowledge.causes import causes
 from gpumend.knowledge.tables import rows
-from gpumend.snapshots.vocabulary import words_of
+from gpumend.share.vocabulary import words_of
 
 SOURCE = Path(__file__).parents[1] / "src/gpumend"
-TARGET = SOURCE / "snapshots/wording.txt"
+TARGET = SOURCE / "share/wording.txt"
 _VARIABLE = re.compile(r"_?[A-Z0-9]+_[A-Z0-9_]+|[A-Z]*PATH")
 _WRITERS = (
     *("probes/**/*.py", "binaries/*.py", "settings/*.py", "children.py", "numerics/*.py"),

@@ -10,7 +10,7 @@ from typing import Any
 from gpumend import check_snapshot
 from gpumend.knowledge.causes import Cause, causes
 from gpumend.model.codec import SCHEMA
-from gpumend.model.contrast import Diff, Fleet
+from gpumend.model.differences import Diff, Fleet
 from gpumend.model.facts import Snapshot, Variables
 from gpumend.model.findings import Report
 from gpumend.model.inspection import Inspection
@@ -19,8 +19,8 @@ from gpumend.model.log import Explanation
 from gpumend.model.monitor import MachineSample
 from gpumend.model.plan import Plan
 from gpumend.render.report import render_report
-from gpumend.snapshots import results
-from gpumend.snapshots.file import FORMAT, VERSION, examples
+from gpumend.share import results
+from gpumend.share.file import FORMAT, VERSION, examples
 from scripts.json_schema import json_schema
 from scripts.picture import COLUMNS, picture
 

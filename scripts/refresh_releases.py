@@ -18,7 +18,7 @@ from gpumend.knowledge import tables
 from gpumend.model import codec
 from gpumend.model.environment import FRAMEWORKS
 from gpumend.model.versions import release
-from gpumend.probes.index import DEFAULT_INDEX, Index, Wheel
+from gpumend.planner.index import DEFAULT_INDEX, Index, Wheel
 
 TABLE = Path(tables.FOLDER, "releases.json")
 # Each package, and its first release that is of interest.

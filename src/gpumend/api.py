@@ -48,7 +48,7 @@ def check_snapshot(
     path: StrPath, *, framework: str | None = None, require_gpu: bool = False
 ) -> Report:
     """Diagnose the machine in a snapshot file."""
-    from gpumend.snapshots import file
+    from gpumend.share import file
 
     recorded = file.read(fspath(path))
     kind = (
@@ -74,8 +74,8 @@ def snapshot(
     waiting: Callable[[str], None] | None = None,
 ) -> None:
     """Record this machine in a file, without private details. `-` is the standard output."""
-    from gpumend.flows.record import record_here
-    from gpumend.snapshots import file
+    from gpumend.share import file
+    from gpumend.share.record import record_here
 
     file.require_writable(fspath(path))
     recorded = record_here(
@@ -98,10 +98,11 @@ def inspect(path: StrPath, *, gpus: Iterable[str] | None = None, zluda: bool = F
     inspection = read_inspection(fspath(path), with_calls=zluda)
     if zluda:
         from gpumend.probes.inspection import read_linked
-        from gpumend.rules import zluda_fit, zluda_machine
-        from gpumend.rules.zluda import has_miopen
+        from gpumend.zluda import fit as zluda_fit
+        from gpumend.zluda import machine
+        from gpumend.zluda.rules import has_miopen
 
-        here = zluda_machine.amd_side(_collect(None, TIMEOUT, None))
+        here = machine.amd_side(_collect(None, TIMEOUT, None))
         judged = zluda_fit.judge(inspection, read_linked(inspection), has_miopen(here))
         return replace(inspection, zluda=judged)
     if cards is None:
@@ -125,7 +126,7 @@ def plan(
     waiting: Callable[[str], None] | None = None,
 ) -> Plan:
     """Choose a stack for this machine or, with `gpus`, for a described one."""
-    from gpumend.flows import planning
+    from gpumend.planner import query as planning
 
     query = planning.Query(
         requirements=[requirements] if isinstance(requirements, str) else list(requirements),
@@ -174,8 +175,8 @@ def explain(
 
     With `here`, this machine is diagnosed too, and decides among the causes that the text allows.
     """
-    from gpumend.flows.reading import read_pasted
     from gpumend.rules.explain.conclude import conclude
+    from gpumend.share.pasted import read_pasted
 
     here = here or python is not None
     read, reported = read_pasted(log if isinstance(log, bytes) else fspath(log))

@@ -10,7 +10,7 @@ import pytest
 
 import gpumend
 from gpumend.model.facts import Facts, Snapshot
-from gpumend.snapshots import file
+from gpumend.share import file
 from tests.conftest import GPUMEND, ROOT, build_library, program, run, wheels
 
 

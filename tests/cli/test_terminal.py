@@ -11,7 +11,7 @@ import click
 import pytest
 
 from gpumend.cli.main import cli
-from gpumend.snapshots.file import examples
+from gpumend.share.file import examples
 from tests.conftest import GPUMEND, ROOT, program, run
 
 EXAMPLES = examples()

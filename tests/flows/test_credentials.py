@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from gpumend.flows.credentials import masked
+from gpumend.measure.credentials import masked
 from tests.conftest import GPUMEND, run
 
 

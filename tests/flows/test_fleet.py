@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpumend.flows.fleet import node, parcel
-from gpumend.flows.fleet.slurm import Slurm
-from gpumend.render.contrast import host_list
-from gpumend.snapshots import file
+from gpumend.fleet import bundle, node
+from gpumend.fleet.slurm import Slurm
+from gpumend.render.differences import host_list
+from gpumend.share import file
 from tests.conftest import GPUMEND, ROOT, need_stage, program, run
 from tests.flows.staging import readable, script
 
@@ -54,7 +54,7 @@ def test_a_host_list_names_each_node_once(numbers, padding):
 
 def test_the_parcel_checks_and_verifies_where_there_is_no_gpumend(tmp_path):
     own = json.dumps(sys.executable).encode()
-    (tmp_path / "parcel").write_bytes(parcel.script(None, True).replace(own, b'"/nowhere"'))
+    (tmp_path / "parcel").write_bytes(bundle.script(None, True).replace(own, b'"/nowhere"'))
     machine = {
         "gpus": ["rtx4090"],
         "driver": "580.95.05",

@@ -13,11 +13,11 @@ from rich.cells import cell_len
 
 from gpumend.model.errors import InputError
 from gpumend.model.monitor import CardSample, Instance, MachineSample, Process
+from gpumend.monitor.clients import load_between, parse_fdinfo
+from gpumend.monitor.counters import interpret
+from gpumend.monitor.export import Prometheus
+from gpumend.monitor.log import Log
 from gpumend.render.dashboard import Dashboard
-from gpumend.telemetry.clients import load_between, parse_fdinfo
-from gpumend.telemetry.counters import interpret
-from gpumend.telemetry.export import Prometheus
-from gpumend.telemetry.log import Log
 from tests.flows.staging import script
 
 NASTY = '=HYPERLINK("x")[red]<b>\x1b]0;t\x07\n\u202e"'

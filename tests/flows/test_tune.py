@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpumend.flows.devices import Seat
-from gpumend.flows.tune import tune
+from gpumend.measure.devices import Seat
+from gpumend.measure.tune import tune
 from gpumend.model.results import Device, Figure
 
 

@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 
 from benchmarks.verification import FAULTS, FRAMEWORKS, OPERATORS, missed
-from gpumend.snapshots import results
+from gpumend.share import results
 from tests.conftest import GPUMEND, ROOT, each, lacking, run, wheels
 
 

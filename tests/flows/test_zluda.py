@@ -16,10 +16,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gpumend.measure.numerics.library_cases import case
 from gpumend.model.errors import ChangeError
-from gpumend.numerics.library_cases import case
-from gpumend.probes import zluda as copies
 from gpumend.repair import download, unpack
+from gpumend.zluda import copies
 from tests.conftest import GPUMEND, ROOT, need_stage, run, wheels
 from tests.flows.staging import readable, script
 from tests.rig import stand_ins
@@ -105,7 +105,7 @@ def test_the_calls_into_libtorch_work_on_the_real_one():
     library = wheels("torch-cu130") / "torch/lib/libtorch_cpu.so"
     code = f"""
 import ctypes, sys, numpy
-from gpumend.numerics.library_cases import case
+from gpumend.measure.numerics.library_cases import case
 from gpumend.workloads import cuda_libraries as w
 library, wanted = ctypes.CDLL({str(library)!r}), case("libtorch", numpy.random.default_rng(0))
 assert hasattr(library, w._DEVICE_COUNT[1])

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from gpumend.flows.zluda import guard
-from gpumend.knowledge import zluda
 from gpumend.model.errors import InputError
+from gpumend.zluda import guard
+from gpumend.zluda import tables as zluda
 from tests.conftest import run, wheels
 
 FAULTS = {"attention": "", "cudnn": ""}

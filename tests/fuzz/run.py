@@ -12,10 +12,6 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["gpumend"]):
-    import gpumend.flows.planning
-    import gpumend.flows.reading
-    import gpumend.probes.inspection
-    import gpumend.rules.explain.reported  # noqa: F401
     from tests.fuzz import targets
 
 from tests.conftest import ROOT, build_library, cuda_tool, run

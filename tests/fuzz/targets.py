@@ -12,6 +12,7 @@ from gpumend.binaries import device_code, ldcache
 from gpumend.binaries.elf import Elf
 from gpumend.binaries.source import Malformed, Source
 from gpumend.binaries.symbols import SymbolTable
+from gpumend.fleet.census import Census
 from gpumend.model.errors import InputError
 from gpumend.render import bug_report, document
 from gpumend.render.explanation import render_explanation
@@ -19,10 +20,8 @@ from gpumend.render.inspection import render_inspection
 from gpumend.render.plan import render_plan
 from gpumend.render.report import render_report
 from gpumend.render.results import render_result
-from gpumend.rules import contrast
 from gpumend.rules.diagnose import diagnose
-from gpumend.rules.fleet import Census
-from gpumend.snapshots import file, privacy, results
+from gpumend.share import differences, file, privacy, results
 
 HEALTHY = file.read(file.examples()["healthy"])
 ODD = [
@@ -97,7 +96,7 @@ def snapshot(data):
         render_report(report, 80, verbose=True)
         document.html(bug_report.blocks(read, report, []), file.one_line(read))
         privacy.anonymise(read.facts, privacy.Identity("someone", "/home/someone", "somewhere"))
-        contrast.diff(("A", "B"), HEALTHY.facts, read.facts)
+        differences.diff(("A", "B"), HEALTHY.facts, read.facts)
         Census().add("node", read.facts)
 
 

@@ -8,7 +8,7 @@ import pytest
 from gpumend.knowledge import builds, nvidia, tables
 from gpumend.model.environment import FRAMEWORKS
 from gpumend.model.releases import Published
-from gpumend.probes.index import Index
+from gpumend.planner.index import Index
 from scripts.json_schema import json_schema
 from tests.conftest import ROOT
 from tests.rig.index import serve, wheel

@@ -5,7 +5,7 @@ import pytest
 
 from gpumend.render.report import render_report
 from gpumend.rules.diagnose import diagnose
-from gpumend.snapshots.privacy import Identity, anonymise
+from gpumend.share.privacy import Identity, anonymise
 from tests.rig import recordings
 from tests.rig.cases import load_cases
 

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.verification import detections
+from gpumend.measure.numerics import cases, references, training
+from gpumend.measure.numerics.judge import is_square_of, judge, judge_random
+from gpumend.measure.numerics.statistics import median_interval
+from gpumend.measure.rules import is_unsupported
 from gpumend.model.results import OPERATORS
-from gpumend.numerics import cases, references, training
-from gpumend.numerics.judge import is_square_of, judge, judge_random
-from gpumend.numerics.statistics import median_interval
-from gpumend.rules.results import is_unsupported
 
 RANDOM = np.random.default_rng(1)
 

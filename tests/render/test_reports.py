@@ -14,9 +14,9 @@ import gpumend
 from gpumend.model.facts import Facts, Variable
 from gpumend.quoting import safe
 from gpumend.render import bug_report, document
-from gpumend.rules.contrast import diff
 from gpumend.rules.diagnose import diagnose
-from gpumend.snapshots import file
+from gpumend.share import file
+from gpumend.share.differences import diff
 from tests.conftest import GPUMEND, ROOT, run
 from tests.flows.staging import script
 

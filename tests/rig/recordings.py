@@ -17,7 +17,7 @@ from gpumend.model import codec
 from gpumend.quoting import typed
 from gpumend.rules.diagnose import diagnose
 from gpumend.rules.repairs import repair_for
-from gpumend.snapshots import file
+from gpumend.share import file
 from tests.conftest import ROOT, run
 from tests.rig.cases import load_cases
 from tests.rig.prepare import ENVS

@@ -8,7 +8,7 @@ import pytest
 
 from gpumend import api
 from gpumend.model.errors import InputError
-from gpumend.snapshots.output import write_text
+from gpumend.share.output import write_text
 from tests.conftest import GPUMEND, lacking, run
 
 
@@ -90,7 +90,7 @@ def test_a_failure_leaves_the_old_file_whole(old, tmp_path, is_linked, size):
     before = set(tmp_path.iterdir())
     code = f"""
 import resource
-from gpumend.snapshots.output import InputError, write_text
+from gpumend.share.output import InputError, write_text
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 try:
     write_text("n" * 2000, {str(old)!r})
@@ -101,7 +101,7 @@ except InputError as error:
 
 
 def test_the_file_that_the_shell_is_adding_to_is_not_replaced(old):
-    code = "from gpumend.snapshots.output import write_text; write_text(' more', '/dev/stdout')"
+    code = "from gpumend.share.output import write_text; write_text(' more', '/dev/stdout')"
     with old.open("a") as stream:
         subprocess.run([sys.executable, "-c", code], stdout=stream, check=True)
     assert old.read_text() == "precious more"

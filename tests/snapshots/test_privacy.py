@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpumend.flows.record import comparable
-from gpumend.flows.report import for_report
+from gpumend.fleet.census import Census
+from gpumend.measure.rules import of_trials
 from gpumend.model import codec
 from gpumend.model.driver import DriverAnswer, DriverApi, DriverLibrary
 from gpumend.model.environment import Environment, Extension, Library, Package
@@ -23,13 +23,13 @@ from gpumend.model.machine import Gpu, Host, KernelEvent, Toolkit
 from gpumend.model.record import record
 from gpumend.model.results import OPERATORS, Device, Trial, Verification, Verified
 from gpumend.render import bug_report, document
-from gpumend.rules.contrast import diff
 from gpumend.rules.diagnose import diagnose
-from gpumend.rules.fleet import Census
-from gpumend.rules.results import of_trials
-from gpumend.snapshots import file, results
-from gpumend.snapshots.privacy import Identity, anonymise, for_sharing
-from gpumend.snapshots.scrubber import SYSTEM, VERSION, Scrubber
+from gpumend.share import file, results
+from gpumend.share.differences import diff
+from gpumend.share.privacy import Identity, anonymise, for_sharing
+from gpumend.share.record import comparable
+from gpumend.share.report import for_report
+from gpumend.share.scrubber import SYSTEM, VERSION, Scrubber
 from scripts import collect_wording
 from tests.conftest import ROOT
 from tests.rules.machines import code, environment, nvidia, torch, variables

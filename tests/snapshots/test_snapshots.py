@@ -13,8 +13,8 @@ from gpumend.model.codec import encode
 from gpumend.model.facts import Snapshot
 from gpumend.render.report import render_report
 from gpumend.rules.diagnose import diagnose
-from gpumend.snapshots import file
-from gpumend.snapshots.privacy import Identity, anonymise
+from gpumend.share import file
+from gpumend.share.privacy import Identity, anonymise
 from tests.rules.machines import HOST, amd, environment, nvidia, outcome, torch, variables
 
 VERSION_1 = Path(__file__).with_name("version-1.json")

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from gpumend.model.errors import InputError
 from gpumend.model.monitor import CardSample, MachineSample
-from gpumend.telemetry.log import Log
+from gpumend.monitor.log import Log
 
 NAME = 'Radeon "Pro", \xe9'
 CARD = CardSample(index=0, name=NAME, vendor="amd", slot="0000:01:00.0", state="ok", load_percent=7)

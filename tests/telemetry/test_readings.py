@@ -1,14 +1,14 @@
 from dataclasses import replace
 
-from gpumend.flows.devices import Seat
-from gpumend.flows.stress import memory_to_take
 from gpumend.knowledge import peaks
+from gpumend.measure.devices import Seat
+from gpumend.measure.rules import too_hot, why_low
+from gpumend.measure.stress import memory_to_take
 from gpumend.model.machine import Gpu
 from gpumend.model.readings import Reading
 from gpumend.model.results import Figure
+from gpumend.monitor.amd import read_amd
 from gpumend.probes.reader import Reader
-from gpumend.rules.results import too_hot, why_low
-from gpumend.telemetry.amd import read_amd
 from tests.conftest import write_tree
 
 GIB = 1 << 30

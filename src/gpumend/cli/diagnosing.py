@@ -177,7 +177,7 @@ def snapshot(output: str, python: str | None, timeout: float) -> int:
 
 
 def _example(name: str) -> str:
-    from gpumend.snapshots.file import examples
+    from gpumend.share.file import examples
 
     if name not in (paths := examples()):
         raise InputError(f"--example must be one of {', '.join(paths)}")

@@ -53,9 +53,9 @@ def measured(
     timeout: float = 60,
 ) -> int:
     """`measure` takes the choice of devices, and the status lines."""
-    from gpumend.flows.devices import Choice
+    from gpumend.measure.devices import Choice
     from gpumend.render.results import render_result
-    from gpumend.snapshots import file, results
+    from gpumend.share import file, results
 
     path = shared["output"]
     if path:
@@ -110,7 +110,7 @@ def verify(only: tuple[str, ...], seed: int, verbose: bool, **shared: Any) -> in
       gpumend verify
       gpumend verify --device 1 --only attention -v
     """
-    from gpumend.flows.verify import verify
+    from gpumend.measure.verify import verify
 
     return measured(lambda choice, _: verify(choice, seed, only), shared, verbose=verbose)
 
@@ -173,8 +173,8 @@ def bench(
       gpumend bench --compare ~/envs/old ~/envs/new
       gpumend bench --compare "python a.py" "python b.py" --metric "([0-9.]+) it/s"
     """
-    from gpumend.flows.bench import Scope, bench
-    from gpumend.flows.compare import compare_two
+    from gpumend.measure.bench import Scope, bench
+    from gpumend.measure.compare import compare_two
 
     if (tune and compare) or (metric and not compare):
         raise InputError("--metric goes with --compare, and --tune does not")
@@ -235,7 +235,7 @@ def stress(
       gpumend stress --duration 10m --max-temperature 83
     """
     from gpumend.cli.terminal import Terminal
-    from gpumend.flows.stress import Load, stress
+    from gpumend.measure.stress import Load, stress
     from gpumend.render.results import status_line
 
     def measure(choice: Any, status: Status) -> Stress:

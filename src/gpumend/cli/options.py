@@ -52,7 +52,7 @@ def causes_or_files(context: click.Context, parameter: click.Parameter, typed: s
 
 
 def examples(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    from gpumend.snapshots.file import examples
+    from gpumend.share.file import examples
 
     return [name for name in examples() if name.startswith(typed)]
 

@@ -10,10 +10,10 @@ import click
 from gpumend.cli import options
 from gpumend.cli.output import echo, show, status_of, waiting
 from gpumend.cli.status import Status
-from gpumend.flows.record import comparable, examine_here, record_here
 from gpumend.model.errors import InputError
 from gpumend.quoting import safe
-from gpumend.snapshots import file
+from gpumend.share import file
+from gpumend.share.record import comparable, examine_here, record_here
 
 
 @click.command(short_help="Write a report to paste into a bug report, or to send.")
@@ -55,8 +55,8 @@ def report(
       gpumend report
       gpumend report verify.json stress.json -o card.html
     """
-    from gpumend.flows.report import for_report
     from gpumend.render import bug_report, document
+    from gpumend.share.report import for_report
 
     if source and python:
         raise InputError("give only one of --python and --from")
@@ -98,14 +98,14 @@ def diff(
       gpumend diff yesterday.json
       gpumend diff theirs.json mine.json
     """
-    from gpumend.render.contrast import render_diff
-    from gpumend.rules import contrast
+    from gpumend.render.differences import render_diff
+    from gpumend.share import differences
 
     if b and python:
         raise InputError("--python is for this machine, so it does not go with B")
     first = file.read(a)
     second = file.read(b) if b else record_here(python, timeout, waiting)
-    found = contrast.diff((a, b or "this machine"), *comparable(first.facts, second.facts))
+    found = differences.diff((a, b or "this machine"), *comparable(first.facts, second.facts))
     show(found, render_diff, verbose, as_json)
     return status_of(found.verdict_b)
 
@@ -164,9 +164,9 @@ def fleet(
       gpumend fleet --ray --verify
       gpumend fleet snapshots/
     """
-    from gpumend.flows.fleet import on_ray, parcel, survey
-    from gpumend.flows.fleet.slurm import Slurm
-    from gpumend.render.contrast import render_fleet
+    from gpumend.fleet import bundle, on_ray, survey
+    from gpumend.fleet.slurm import Slurm
+    from gpumend.render.differences import render_fleet
 
     if (folder is not None) + slurm + ray != 1:
         raise InputError("give one of --slurm, --ray and a folder of snapshots")
@@ -181,7 +181,7 @@ def fleet(
         if folder is not None:
             found = survey.of_folder(folder, status.show)
         else:
-            script, seconds = parcel.script(python, verify), timeout or (900 if verify else 120)
+            script, seconds = bundle.script(python, verify), timeout or (900 if verify else 120)
             answers = (
                 Slurm(nodes, partition, extra).run(script, seconds)
                 if slurm

@@ -13,9 +13,9 @@ from gpumend.cli import options
 from gpumend.cli.output import BROKEN, echo, show, takes_blocks, takes_escapes
 from gpumend.model.errors import InputError
 from gpumend.model.monitor import SOUND, MachineSample
-from gpumend.telemetry.export import Prometheus
-from gpumend.telemetry.log import Log
-from gpumend.telemetry.sampler import Sampler
+from gpumend.monitor.export import Prometheus
+from gpumend.monitor.log import Log
+from gpumend.monitor.sampler import Sampler
 
 
 def _printed(sample: MachineSample, width: int, verbose: bool) -> str:

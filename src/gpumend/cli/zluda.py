@@ -67,7 +67,7 @@ def install(
       gpumend zluda install --libtorch
       gpumend zluda install --archive zluda.zip --sha256 HASH --runtime nightly
     """
-    from gpumend.flows.zluda import install as flow
+    from gpumend.zluda import install as flow
 
     archives = [flow.archive_for("zluda", runtime, archive, sha256)]
     if libtorch or libtorch_archive or libtorch_sha256:
@@ -99,9 +99,9 @@ def stage(program: str, runtime: str | None, yes: bool) -> int:
       gpumend zluda stage app.exe
       gpumend zluda stage .venv
     """
-    from gpumend.flows.zluda import install, runtimes, stage
-    from gpumend.rules.zluda import faulty_paths
-    from gpumend.rules.zluda_machine import amd_side
+    from gpumend.zluda import install, runtimes, stage
+    from gpumend.zluda.machine import amd_side
+    from gpumend.zluda.rules import faulty_paths
 
     if _needs_no_staging(dialog := Terminal(yes)):
         return 0
@@ -120,7 +120,7 @@ def unstage(program: str, yes: bool) -> int:
     Example:
       gpumend zluda unstage app.exe
     """
-    from gpumend.flows.zluda.stage import unstage
+    from gpumend.zluda.stage import unstage
 
     dialog = Terminal(yes)
     return 0 if _needs_no_staging(dialog) or unstage(program, dialog) else BROKEN
@@ -143,7 +143,7 @@ def check(**shared: Any) -> int:
     Example:
       gpumend zluda check --runtime v7-preview.10
     """
-    from gpumend.flows.zluda.check import check
+    from gpumend.zluda.check import check
 
     return measuring.measured(
         lambda choice, _: check(choice), {**shared, "zluda": True}, timeout=180

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from gpumend.knowledge import error_codes
-from gpumend.logs.windows import Window
+from gpumend.logs.cleaning import Window
 from gpumend.model.log import Meaning
 
 # These are matched in lower case, and each begins with plain letters, which re finds quickly.

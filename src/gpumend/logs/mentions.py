@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from gpumend.logs.windows import Window
+from gpumend.logs.cleaning import Window
 
 _V = r"([0-9]{1,4}(?:\.[0-9]{1,5}){1,3})"
 _DRIVER = r"([0-9]{3}\.[0-9]{1,3}(?:\.[0-9]{1,2})?)"

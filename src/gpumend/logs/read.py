@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from typing import BinaryIO
 
 from gpumend.knowledge.signatures import Signature, contexts, signatures
+from gpumend.logs.cleaning import Window, windows
 from gpumend.logs.codes import find_codes
 from gpumend.logs.decode import read_text
 from gpumend.logs.facts import assemble
 from gpumend.logs.mentions import find_mentions
-from gpumend.logs.windows import Window, windows
 from gpumend.model.log import Log, Meaning, Mention, Quote, Symptom
 
 _PROGRESS = "ran"  # the one context whose place matters

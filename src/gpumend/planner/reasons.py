@@ -8,7 +8,7 @@ from itertools import combinations
 
 from packaging.version import Version
 
-from gpumend.knowledge import builds, nvidia, rocm, tables, zluda
+from gpumend.knowledge import builds, nvidia, rocm, tables
 from gpumend.knowledge.targets import runs
 from gpumend.model import requirements
 from gpumend.model.code import sm_number
@@ -18,6 +18,7 @@ from gpumend.planner.newer import is_beyond_tables
 from gpumend.planner.options import STAGES, Miss, Option, candidates
 from gpumend.planner.request import Request, Wish, card_name
 from gpumend.planner.solver import Field, conflict, obstacle
+from gpumend.zluda import tables as zluda
 
 _DOUBTS = {
     r"versions:|index\b": "the publication",

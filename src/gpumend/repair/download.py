@@ -12,8 +12,8 @@ from collections.abc import Callable
 from gpumend import owners
 from gpumend.model.errors import ChangeError
 from gpumend.model.product import VERSION
-from gpumend.probes.zluda import sha256
 from gpumend.repair import files
+from gpumend.zluda.copies import sha256
 
 MAX_BYTES = 16 << 30
 _TRIES, _SILENCE = 5, 30.0  # tries that bring nothing new; seconds

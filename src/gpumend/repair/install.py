@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import partial
 
 from gpumend import slashes
-from gpumend.flows import planning
 from gpumend.model.actions import Assign, Packages
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError, InputError
 from gpumend.model.findings import Report
 from gpumend.model.plan import Plan
+from gpumend.planner import query as planning
 from gpumend.planner.plan import plan as make_plan
 from gpumend.planner.request import COMPANIONS, Request
 from gpumend.probes.python.interpreter import Interpreter, python_in

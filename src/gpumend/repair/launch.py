@@ -112,7 +112,7 @@ def prepare(target: Target) -> Launch:
 
 
 def on_zluda(target: Target, runtime: str | None) -> Launch:
-    from gpumend.flows.zluda.launch import ZludaRun
+    from gpumend.zluda.launch import ZludaRun
 
     variables, now = own_variables(), target.examine()
     run = ZludaRun(now.facts, runtime)

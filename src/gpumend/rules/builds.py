@@ -14,7 +14,7 @@ from gpumend.rules.advice import packages, shell
 from gpumend.rules.advice.builds import RIVALS, gpu_build
 from gpumend.rules.incomplete import has_lost_gpu_support
 from gpumend.rules.situation import Situation
-from gpumend.rules.zluda import lacks_ptx
+from gpumend.zluda.rules import lacks_ptx
 
 _FOR_ZLUDA = ("torch", "cuda", "amd")
 

@@ -33,11 +33,11 @@ from gpumend.rules import (
     visibility,
     windows,
     wsl,
-    zluda,
 )
 from gpumend.rules.chain import chain
 from gpumend.rules.repairs import command_for
 from gpumend.rules.situation import Rule, Situation, first_break
+from gpumend.zluda import rules as zluda
 
 _CARD = first_break(cards.passthrough, cards.unsupported, cards.fault)
 _DRIVERS = {

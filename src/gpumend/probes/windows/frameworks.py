@@ -17,7 +17,7 @@ from gpumend.probes.frameworks import cupy, jax, onnxruntime, tensorflow, torch
 from gpumend.probes.frameworks.torch_extensions import identity
 from gpumend.probes.windows.host import program_files
 from gpumend.probes.windows.linking import DllLinker
-from gpumend.probes.zluda import read_staged
+from gpumend.zluda.copies import read_staged
 
 _TORCH_KERNELS = ("torch_cuda.dll", "torch_cuda_cu.dll", "torch_hip.dll")
 

@@ -1,1 +1,0 @@
-"""CUDA programs on AMD cards."""

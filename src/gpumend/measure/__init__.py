@@ -1,0 +1,1 @@
+"""Computes on a card: `verify`, `bench` and `stress`."""

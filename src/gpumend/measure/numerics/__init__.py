@@ -1,0 +1,1 @@
+"""References, the judgement of results, and statistics. None of it does any I/O."""

@@ -1,0 +1,86 @@
+"""The inputs that `verify` gives each operator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from gpumend.measure.numerics import references
+from gpumend.measure.numerics.references import Array, Result
+from gpumend.model.results import DTYPES
+
+_DIGITS = {"fp32": 24, "tf32": 11, "fp16": 11, "bf16": 8}
+_PLAIN = ("fp32", "fp16", "bf16")  # TF32 touches only products
+
+
+class Operator(NamedTuple):
+    reference: Callable[..., Result]
+    # Each input's shape, mean and spread. Outputs are of about size 1, where a flipped bit shows.
+    inputs: tuple[tuple[tuple[int, ...], float, float], ...]
+    dtypes: tuple[str, ...] = DTYPES
+    backward: bool = True
+    on_integers: bool = False  # it is tried on small ones too, where no rounding can occur
+
+
+_HEADS = ((2, 4, 128, 64), 0, 1)
+OPERATORS = {
+    "matmul": Operator(
+        references.matmul, (((200, 256), 0, 1), ((256, 136), 0, 1 / 16)), on_integers=True
+    ),
+    "convolution": Operator(
+        references.convolution,
+        (((4, 16, 14, 14), 0, 1), ((32, 16, 3, 3), 0, 1 / 12)),
+        on_integers=True,
+    ),
+    "layer-norm": Operator(
+        references.layer_norm, (((64, 256), 0.5, 2), ((256,), 1, 0.2), ((256,), 0, 0.5)), _PLAIN
+    ),
+    "batch-norm": Operator(
+        references.batch_norm, (((4, 64, 8, 8), 0.5, 2), ((64,), 1, 0.2), ((64,), 0, 0.5)), _PLAIN
+    ),
+    "softmax": Operator(references.softmax, (((256, 64), 0, 1),), _PLAIN),
+    "attention": Operator(references.attention, (_HEADS, _HEADS, _HEADS)),
+    "fft": Operator(references.fft, (((32, 256), 0, 1 / 16),), ("fp32",)),
+    "sum": Operator(references.row_sum, (((128, 256), 1 / 256, 1 / 64),), _PLAIN, on_integers=True),
+    # With few digits the largest is often tied, and then its gradient is a matter of convention.
+    "max": Operator(references.row_max, (((128, 256), 0, 1),), _PLAIN, backward=False),
+}
+
+
+class Case(NamedTuple):
+    inputs: list[Array]
+    upstream: Array | None
+    expected: list[Array]  # the output, then any gradients
+    is_exact: bool
+
+
+def rounded(x: Array, dtype: str) -> Array:
+    """To what the type holds exactly, so that only the operator's own error is measured."""
+    if dtype == "fp16":
+        return x.astype(np.float16).astype(np.float64)
+    fraction, exponent = np.frexp(x)
+    digits = _DIGITS[dtype]
+    return np.asarray(np.ldexp(np.rint(fraction * 2**digits), exponent - digits))
+
+
+def operator(name: str) -> Operator:
+    return OPERATORS["attention" if name.startswith("attention") else name]
+
+
+def cases(name: str, dtype: str, random: Generator, *, backward: bool) -> Iterator[Case]:
+    spec = operator(name)
+    inputs = [
+        rounded(random.normal(mean, spread, shape), dtype) for shape, mean, spread in spec.inputs
+    ]
+    output, back = spec.reference(*inputs)
+    upstream = (
+        rounded(random.normal(0, 1, output.shape), dtype) if backward and spec.backward else None
+    )
+    yield Case(inputs, upstream, [output, *(back(upstream) if upstream is not None else ())], False)
+    # Winograd's transforms round even these, and in half precision by too much to tell.
+    if spec.on_integers and (name != "convolution" or dtype == "fp32"):
+        inputs = [random.integers(-1, 2, shape).astype(np.float64) for shape, _, _ in spec.inputs]
+        yield Case(inputs, None, [spec.reference(*inputs)[0]], True)

@@ -1,0 +1,125 @@
+"""Times one job on one device."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from gpumend.measure.devices import Seat
+from gpumend.measure.worker import Worker
+from gpumend.model.results import DTYPES
+
+_SAMPLE = 0.05  # seconds that one sample lasts at least
+_WARM_UP = 0.3  # and the warm-up, in which the clocks rise
+_LEAST, _MOST = 6, 100  # samples
+_SIZES = (256, 512, 1024, 2048, 4096)
+
+
+class Job(NamedTuple):
+    name: str
+    dtype: str
+    size: str
+    unit: str
+    amount: float  # of the unit's work in one round
+    kind: str
+    options: Mapping[str, object]
+    operations: float = 0  # roughly, in 10^12, for one round
+
+
+def matmul(size: int, dtype: str) -> Job:
+    operations, options = 2 * size**3 / 1e12, {"size": size, "dtype": dtype}
+    return Job("matmul", dtype, str(size), "TFLOPS", operations, "matmul", options, operations)
+
+
+def _convolving(shape: dict[str, int]) -> float:
+    return 18 * shape["batch"] * shape["channels"] ** 2 * shape["side"] ** 2 / 1e12
+
+
+def model_size(seat: Seat) -> dict[str, int]:
+    return (
+        {"batch": 16, "channels": 32, "side": 32}
+        if seat.device.is_cpu
+        else {"batch": 128, "channels": 128, "side": 32}
+    )
+
+
+def training(seat: Seat, dtype: str, batch: int | None = None) -> Job:
+    options = {**model_size(seat), **({"batch": batch} if batch else {})}
+    return Job(
+        "training",
+        dtype,
+        f"batch {options['batch']}",
+        "steps/s",
+        1,
+        "training",
+        {**options, "dtype": dtype},
+        9 * _convolving(options),
+    )
+
+
+def jobs(seat: Seat, sizes: tuple[int, ...] = ()) -> Iterator[Job]:
+    """Each type's products come smallest first."""
+    dtypes, on_cpu = seat.offered(DTYPES), seat.device.is_cpu
+    yield from (matmul(size, dtype) for dtype in dtypes for size in sorted(sizes or _SIZES))
+    count = 1 << 25  # floats: with three such arrays, more than any cache holds
+    yield Job("memory", "fp32", "384 MiB", "GB/s", 12 * count / 1e9, "memory", {"count": count})
+    for name, upward in () if on_cpu else (("transfer to", True), ("transfer from", False)):
+        yield Job(
+            name,
+            "fp32",
+            "128 MiB",
+            "GB/s",
+            4 * count / 1e9,
+            "transfer",
+            {"count": count, "upward": upward},
+        )
+    shape = model_size(seat)
+    operations = _convolving(shape)
+    for dtype in dtypes:
+        size = f"{shape['channels']} channels"
+        yield Job(
+            "convolution",
+            dtype,
+            size,
+            "TFLOPS",
+            operations,
+            "convolution",
+            {**shape, "dtype": dtype},
+            operations,
+        )
+    yield from (training(seat, dtype) for dtype in dtypes if "training" in seat.worker.offers)
+
+
+class Timer:
+    """Making one prepares the job and warms it up. Every sample ends by waiting for the device."""
+
+    def __init__(self, worker: Worker, job: Job) -> None:
+        self._worker, self._job, self._count = worker, job, 1
+        worker.call("clear", precision=job.dtype)
+        worker.call("prepare", name=job.name, kind=job.kind, options=job.options)
+        self._round()  # which may compile, or choose an algorithm
+        started = time.monotonic()
+        while True:
+            self.seconds = self._round()
+            self._count = min(math.ceil(_SAMPLE / self.seconds), 10 * self._count)
+            if time.monotonic() - started >= _WARM_UP:
+                break
+
+    def _round(self) -> float:
+        return max(
+            1e-9,
+            float(self._worker.call("time", name=self._job.name, count=self._count)[0]["seconds"]),
+        )
+
+    def sample(self) -> float:
+        """In the job's unit."""
+        return self._job.amount / self._round()
+
+    def samples(self, seconds: float) -> list[float]:
+        found: list[float] = []
+        end = time.monotonic() + seconds
+        while len(found) < _LEAST or (len(found) < _MOST and time.monotonic() < end):
+            found.append(self.sample())
+        return found

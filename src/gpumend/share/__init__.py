@@ -1,0 +1,1 @@
+"""Snapshots, reports and their differences, without private details."""

@@ -1,1 +1,0 @@
-"""Facts as a file that can be shared."""

@@ -1,1 +1,0 @@
-"""Live readings of the cards."""

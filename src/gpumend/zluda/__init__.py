@@ -1,0 +1,1 @@
+"""Runs CUDA programs on AMD cards, through ZLUDA."""

@@ -1,0 +1,56 @@
+"""Whether a machine is ready for ZLUDA, and which of its cards a run should get."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from gpumend.model.environment import Staged
+from gpumend.model.facts import Facts
+from gpumend.model.findings import Finding, Step
+from gpumend.rules import phrases
+from gpumend.rules.diagnose import diagnose
+from gpumend.rules.situation import Situation, is_minor
+from gpumend.zluda import tables as zluda
+from gpumend.zluda.rules import hip_sdk
+
+
+def amd_side(facts: Facts) -> Situation:
+    gpus = tuple(gpu for gpu in facts.gpus if gpu.vendor == "amd")
+    return Situation(replace(facts, gpus=gpus, environment=None))
+
+
+def on_zluda(facts: Facts) -> Facts:
+    """The machine as a run on ZLUDA has it: its CUDA builds compute on the AMD cards."""
+    frameworks = tuple(
+        replace(f, zluda=Staged("this run")) if f.backend == "cuda" else f for f in facts.frameworks
+    )
+    return replace(
+        facts, environment=facts.environment and replace(facts.environment, frameworks=frameworks)
+    )
+
+
+def obstacles(situation: Situation) -> list[Finding]:
+    """Of `amd_side`."""
+    found = list(hip_sdk(situation))
+    gpus = [seat.gpu for seat in situation.seats("amd")]
+    if not gpus:
+        summary = "ZLUDA needs an AMD card, and there is none."
+        return [Finding("gpu.absent", "error", summary, ("no Radeon was found",)), *found]
+    if not any(re.fullmatch(zluda.needs().targets, gpu.arch or "") or not gpu.arch for gpu in gpus):
+        summary = f"ZLUDA does not support the {phrases.cards(gpus)}."
+        evidence = ("it serves Radeons from the RX 5000 series on",)
+        step = Step("See what does run on it", ("gpumend", "plan", "torch"))
+        return [Finding("gpu.unsupported", "error", summary, evidence, (step,), "table")]
+    report = diagnose(situation.facts)
+    errors = [finding for finding in report.findings if finding.severity == "error"]
+    is_ours = mask(situation) is not None
+    errors += [f for f in report.findings if f.id == "gpu.wrong-device" and not is_ours]
+    return [*(replace(finding, severity="error") for finding in errors), *found]
+
+
+def mask(situation: Situation) -> str | None:
+    """HIP_VISIBLE_DEVICES without the integrated GPU. A mask that is there already stands."""
+    seats = situation.amd_devices
+    cards = [str(index) for index, seat in enumerate(seats) if not is_minor(seat.gpu)]
+    return ",".join(cards) if 0 < len(cards) < len(seats) and not situation.amd_masks else None
