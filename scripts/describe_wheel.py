@@ -9,8 +9,8 @@ import json
 import sys
 
 import gpumend
+from gpumend.diagnose.coverage import main_targets
 from gpumend.model.code import DeviceCode
-from gpumend.rules.coverage import main_targets
 
 
 def describe(path: str) -> dict[str, object]:

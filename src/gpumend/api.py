@@ -61,7 +61,7 @@ def check_snapshot(
 
 
 def _diagnose(facts: Facts, framework: str | None, require_gpu: bool) -> Report:
-    from gpumend.rules.diagnose import diagnose
+    from gpumend.diagnose.diagnose import diagnose
 
     return diagnose(facts, framework, require_gpu=require_gpu)
 
@@ -90,8 +90,8 @@ def inspect(path: StrPath, *, gpus: Iterable[str] | None = None, zluda: bool = F
     They are names such as "RTX 4090", "sm_86" or "gfx1030"; by default, this machine's cards.
     With `zluda`, it is judged for ZLUDA instead.
     """
+    from gpumend.diagnose.fit import fit
     from gpumend.probes.inspection import read_inspection
-    from gpumend.rules.fit import fit
 
     named = [gpus] if isinstance(gpus, str) else gpus
     cards = None if named is None else [_card(name) for name in named]
@@ -175,13 +175,13 @@ def explain(
 
     With `here`, this machine is diagnosed too, and decides among the causes that the text allows.
     """
-    from gpumend.rules.explain.conclude import conclude
+    from gpumend.diagnose.explain.conclude import conclude
     from gpumend.share.pasted import read_pasted
 
     here = here or python is not None
     read, reported = read_pasted(log if isinstance(log, bytes) else fspath(log))
     if reported and not here:
-        from gpumend.rules.explain.reported import conclude_reported
+        from gpumend.diagnose.explain.reported import conclude_reported
 
         return conclude_reported(reported, read)
     return conclude(read, check(python=python, timeout=timeout, waiting=waiting) if here else None)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from gpumend.diagnose.diagnose import diagnose
 from gpumend.model.facts import Facts
 from gpumend.model.findings import Report
 from gpumend.probes.collect import collect
@@ -13,7 +14,6 @@ from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.python.locate import choose
 from gpumend.probes.reader import Reader
 from gpumend.quoting import typed
-from gpumend.rules.diagnose import diagnose
 
 
 class Examined(NamedTuple):

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from gpumend.binaries.ldcache import CacheEntry, parse_cache
 from gpumend.binaries.loader import Process
 from gpumend.binaries.source import Malformed
-from gpumend.probes.linux.search_path import read_search_path
 from gpumend.probes.reader import Reader
+from gpumend.systems.linux.search_path import read_search_path
 from tests.binaries.conftest import damaged
 from tests.conftest import build_library, program, run
 

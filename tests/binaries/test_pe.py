@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import gpumend
 from gpumend.binaries import device_code, pe
 from gpumend.binaries.source import Malformed, open_source
-from gpumend.probes.windows.hip import parse_hip_info
+from gpumend.vendors.amd.hip import parse_hip_info
 from tests.conftest import cuda_tool, lacking, program, run
 from tests.rig import prepare, stand_ins
 from tests.rig.wine import FILES

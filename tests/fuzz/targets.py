@@ -12,6 +12,7 @@ from gpumend.binaries import device_code, ldcache
 from gpumend.binaries.elf import Elf
 from gpumend.binaries.source import Malformed, Source
 from gpumend.binaries.symbols import SymbolTable
+from gpumend.diagnose.diagnose import diagnose
 from gpumend.fleet.census import Census
 from gpumend.model.errors import InputError
 from gpumend.render import bug_report, document
@@ -20,7 +21,6 @@ from gpumend.render.inspection import render_inspection
 from gpumend.render.plan import render_plan
 from gpumend.render.report import render_report
 from gpumend.render.results import render_result
-from gpumend.rules.diagnose import diagnose
 from gpumend.share import differences, file, privacy, results
 
 HEALTHY = file.read(file.examples()["healthy"])

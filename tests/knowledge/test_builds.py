@@ -5,10 +5,11 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from gpumend.knowledge import builds, nvidia, tables
+from gpumend.knowledge import builds, tables
 from gpumend.model.environment import FRAMEWORKS
 from gpumend.model.releases import Published
 from gpumend.planner.index import Index
+from gpumend.vendors.nvidia import tables as nvidia
 from scripts.json_schema import json_schema
 from tests.conftest import ROOT
 from tests.rig.index import serve, wheel

@@ -3,8 +3,8 @@
 import click
 import pytest
 
+from gpumend.diagnose.diagnose import diagnose
 from gpumend.render.report import render_report
-from gpumend.rules.diagnose import diagnose
 from gpumend.share.privacy import Identity, anonymise
 from tests.rig import recordings
 from tests.rig.cases import load_cases

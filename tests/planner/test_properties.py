@@ -7,17 +7,19 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from gpumend.cli.main import cli
-from gpumend.knowledge import builds, nvidia
+from gpumend.diagnose.diagnose import diagnose
+from gpumend.knowledge import builds
 from gpumend.knowledge.cards import Card
 from gpumend.model import requirements
 from gpumend.model.environment import FRAMEWORKS, Extension, Framework, Library
 from gpumend.model.facts import Variable
 from gpumend.model.machine import KernelModule
 from gpumend.model.versions import dotted, release
-from gpumend.planner import drivers, solver
+from gpumend.planner import solver
 from gpumend.planner.plan import plan
 from gpumend.planner.request import Driver, Request, Wish
-from gpumend.rules.diagnose import diagnose
+from gpumend.vendors.nvidia import driver_choice
+from gpumend.vendors.nvidia import tables as nvidia
 from tests.rules import machines
 
 SMS = [f"sm_{n}" for n in (35, 37, 50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 120)]
@@ -133,7 +135,7 @@ def set_up(request, result, chosen):
         window = max((option.window for option in chosen), key=lambda window: window.least)
         keeps = request.driver and window.admits(request.driver)
         assert keeps or not (request.driver and request.driver.fixed)
-        branch, is_open = drivers.choose(window, None)
+        branch, is_open = driver_choice.choose(window, None)
         version = request.driver.version if keeps else f"{branch}.200"
         facts = machines.nvidia(*archs, driver=version, cuda=dotted(nvidia.cuda_of_driver(version)))
         module = KernelModule("nvidia", True, version, None if keeps else is_open)

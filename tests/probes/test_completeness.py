@@ -10,6 +10,8 @@ import sys
 import pytest
 from packaging.markers import Marker
 
+from gpumend.diagnose.incomplete import incomplete
+from gpumend.diagnose.situation import Situation
 from gpumend.model.environment import Environment, Framework, Library
 from gpumend.model.facts import Facts
 from gpumend.model.machine import Gpu, Host
@@ -22,8 +24,6 @@ from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.python.locate import choose
 from gpumend.probes.python.site import Site
 from gpumend.probes.reader import Reader
-from gpumend.rules.incomplete import incomplete
-from gpumend.rules.situation import Situation
 from tests.conftest import long, run, wheels
 
 

@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpumend.knowledge.kernel_messages import recognise
-from gpumend.probes.linux.blacklists import read_blocks
-from gpumend.probes.linux.host import read_host
-from gpumend.probes.linux.kernel_log import read_events
-from gpumend.probes.linux.kfd import read_kfd, with_topology
-from gpumend.probes.linux.modules import read_modules
-from gpumend.probes.linux.pci import read_bus
 from gpumend.probes.reader import Reader
 from gpumend.probes.toolkits import read_toolkits
+from gpumend.systems.linux.blacklists import read_blocks
+from gpumend.systems.linux.host import read_host
+from gpumend.systems.linux.kernel_log import read_events
+from gpumend.systems.linux.modules import read_modules
+from gpumend.systems.linux.pci import read_bus
+from gpumend.vendors.amd.kfd import read_kfd, with_topology
 from tests.conftest import write_tree
 
 CARD = "/sys/bus/pci/devices/0000:0c:00.0"

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import gpumend
+from gpumend.diagnose.diagnose import diagnose
 from gpumend.model.facts import Facts, Variable
 from gpumend.quoting import safe
 from gpumend.render import bug_report, document
-from gpumend.rules.diagnose import diagnose
 from gpumend.share import file
 from gpumend.share.differences import diff
 from tests.conftest import GPUMEND, ROOT, run

@@ -13,10 +13,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
+from gpumend.diagnose.diagnose import diagnose
+from gpumend.diagnose.repairs import repair_for
 from gpumend.model import codec
 from gpumend.quoting import typed
-from gpumend.rules.diagnose import diagnose
-from gpumend.rules.repairs import repair_for
 from gpumend.share import file
 from tests.conftest import ROOT, run
 from tests.rig.cases import load_cases

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
+from gpumend.diagnose.diagnose import diagnose
 from gpumend.model.code import CodeGroup, DeviceCode
 from gpumend.model.driver import DriverAnswer, DriverApi, DriverDevice, DriverLibrary
 from gpumend.model.environment import Environment, Framework, Package
 from gpumend.model.facts import Facts, Variable
 from gpumend.model.machine import DeviceNode, Gpu, Host, Kernel, KernelModule, KfdNode
 from gpumend.render.text import command_line
-from gpumend.rules.diagnose import diagnose
 
 HOST = Host(kernel="6.8", machine="x86_64", glibc="2.39", distribution_ids=("ubuntu", "debian"))
 

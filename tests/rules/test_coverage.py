@@ -1,8 +1,8 @@
 import pytest
 
+from gpumend.diagnose.coverage import lacks_code
 from gpumend.knowledge.targets import runs
 from gpumend.model.code import CodeGroup, DeviceCode
-from gpumend.rules.coverage import lacks_code
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 from gpumend import InputError
+from gpumend.diagnose.diagnose import diagnose
+from gpumend.diagnose.situation import Situation
 from gpumend.model.environment import Extension, Framework, Library, SymbolFault
 from gpumend.model.facts import Facts
 from gpumend.model.findings import Gap
 from gpumend.model.machine import HostCompiler, Kernel, Toolkit
-from gpumend.rules.diagnose import diagnose
-from gpumend.rules.situation import Situation
 from tests.rules.machines import (
     HOST,
     amd,

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpumend.rules.masks import cuda_mask, hip_mask, rocr_mask
+from gpumend.diagnose.masks import cuda_mask, hip_mask, rocr_mask
 
 UUIDS = ["GPU-aa11", "GPU-aa22", "GPU-bb33"]
 

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpumend.diagnose.diagnose import diagnose
 from gpumend.fleet.census import Census
 from gpumend.measure.rules import of_trials
 from gpumend.model import codec
@@ -23,7 +24,6 @@ from gpumend.model.machine import Gpu, Host, KernelEvent, Toolkit
 from gpumend.model.record import record
 from gpumend.model.results import OPERATORS, Device, Trial, Verification, Verified
 from gpumend.render import bug_report, document
-from gpumend.rules.diagnose import diagnose
 from gpumend.share import file, results
 from gpumend.share.differences import diff
 from gpumend.share.privacy import Identity, anonymise, for_sharing

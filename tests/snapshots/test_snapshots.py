@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpumend import InputError, check_snapshot
+from gpumend.diagnose.diagnose import diagnose
 from gpumend.model.codec import encode
 from gpumend.model.facts import Snapshot
 from gpumend.render.report import render_report
-from gpumend.rules.diagnose import diagnose
 from gpumend.share import file
 from gpumend.share.privacy import Identity, anonymise
 from tests.rules.machines import HOST, amd, environment, nvidia, outcome, torch, variables

@@ -7,8 +7,8 @@ from gpumend.measure.stress import memory_to_take
 from gpumend.model.machine import Gpu
 from gpumend.model.readings import Reading
 from gpumend.model.results import Figure
-from gpumend.monitor.amd import read_amd
 from gpumend.probes.reader import Reader
+from gpumend.vendors.amd.sensors import read_amd
 from tests.conftest import write_tree
 
 GIB = 1 << 30

@@ -23,7 +23,7 @@ int main(int count, char **words) {
 CASES = r"""
 import itertools, json, os, shutil, subprocess, sys
 from gpumend.binaries.dll_loader import DllProcess
-from gpumend.probes.windows.host import read_dll_search
+from gpumend.systems.windows.host import read_dll_search
 root, windows = os.getcwd(), os.environ["SYSTEMROOT"]
 places = {name: f"{root}\\{name}" for name in ("program", "own", "added", "current", "first", "second")}
 places |= {"system32": windows + "\\system32", "windows": windows}
@@ -83,8 +83,8 @@ IMPORTS = r"""
 import ctypes, json, os, sys
 from gpumend.probes.python.locate import choose
 from gpumend.probes.reader import Reader
-from gpumend.probes.windows.host import read_dll_search
-from gpumend.probes.windows.linking import python_process
+from gpumend.systems.windows.host import read_dll_search
+from gpumend.systems.windows.linking import python_process
 results = []
 os.environ["PATH"] += ";" + os.path.abspath("first")
 process = python_process(read_dll_search(os.environ), choose(Reader(), sys.executable, os.environ))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
+from gpumend.diagnose.diagnose import diagnose
 from gpumend.model.differences import Fleet, Group, Silent
 from gpumend.model.facts import Facts
 from gpumend.model.results import Verification
-from gpumend.rules.diagnose import diagnose
 from gpumend.share.differences import Traits, changes, comparable_traits
 
 _COMPARED = 8  # the largest groups, which an odd one may be a copy of

@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-from gpumend.knowledge import nvidia
 from gpumend.knowledge.patterns import squash
 from gpumend.knowledge.tables import rows, sections
 from gpumend.model.log import Meaning
+from gpumend.vendors.nvidia import tables as nvidia
 
 # A library's status is often only the result of a fault in the runtime below it.
 _RUNTIMES = ("cuda_runtime", "cuda_driver", "cuda_runtime_old", "hip", "hsa", "nvml")

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from gpumend.knowledge import rocm
 from gpumend.model.code import sm_number
+from gpumend.vendors.amd import tables as rocm
 
 
 @lru_cache(4096)

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from gpumend.children import Failure
+from gpumend.diagnose.diagnose import diagnose
+from gpumend.diagnose.situation import VENDOR_OF, Situation, is_minor
 from gpumend.measure.failures import brief, explained
 from gpumend.measure.rules import is_unsupported
 from gpumend.measure.worker import Worker
@@ -20,8 +22,6 @@ from gpumend.model.product import TIMEOUT
 from gpumend.model.results import BARE, COMPUTING, Device
 from gpumend.probes.python.settings import read_settings
 from gpumend.probes.reader import Reader
-from gpumend.rules.diagnose import diagnose
-from gpumend.rules.situation import VENDOR_OF, Situation, is_minor
 from gpumend.target import Examined, Target
 from gpumend.zluda.launch import ZludaRun
 from gpumend.zluda.machine import on_zluda

@@ -17,8 +17,8 @@ def explained(failure: Failure) -> list[Finding]:
     """The causes that its text makes plain."""
     import io
 
+    from gpumend.diagnose.explain.conclude import conclude
     from gpumend.logs.read import read_log
-    from gpumend.rules.explain.conclude import conclude
 
     try:
         told = conclude(

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from gpumend.knowledge import nvidia, peaks
+from gpumend.diagnose import phrases
+from gpumend.knowledge import peaks
 from gpumend.model.code import sm_number
 from gpumend.model.findings import Finding, Severity, Step, Verdict
 from gpumend.model.machine import Gpu
 from gpumend.model.readings import Reading
 from gpumend.model.results import Figure, Stressed, Trial, Verified
-from gpumend.rules import phrases
+from gpumend.vendors.nvidia import tables as nvidia
 
 _UNSUPPORTED = re.compile(
     r"(?i)not ?implemented|unimplemented|unsupported|not[ _]supported|does(?: not|n't) support"

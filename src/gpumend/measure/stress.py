@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpumend.children import Failure
+from gpumend.diagnose import phrases
 from gpumend.knowledge.kernel_messages import recognise
 from gpumend.measure import rules as results
 from gpumend.measure.devices import CannotRun, Choice, Devices, Seat
@@ -25,9 +26,8 @@ from gpumend.model.findings import Finding, Step, Verdict
 from gpumend.model.readings import Reading
 from gpumend.model.results import Ending, Sample, Stress, Stressed
 from gpumend.monitor.sensors import Sensors, host_memory
-from gpumend.probes.linux.kernel_log import read_lines
 from gpumend.probes.reader import Reader
-from gpumend.rules import phrases
+from gpumend.systems.linux.kernel_log import read_lines
 
 _MIB, _GIB = 1 << 20, 1 << 30
 _WORKING = _GIB  # for the worker's context, its kernels and the matrices

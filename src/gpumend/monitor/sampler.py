@@ -17,16 +17,16 @@ from gpumend.model.facts import JOB_VARIABLES
 from gpumend.model.machine import Gpu
 from gpumend.model.monitor import CardSample, Instance, MachineSample, Process, State
 from gpumend.model.readings import Reading
-from gpumend.monitor.amd import read_amd
 from gpumend.monitor.clients import Clients, named
 from gpumend.monitor.counters import Counters
-from gpumend.monitor.intel import IntelSensors
 from gpumend.monitor.sensors import from_nvml, host_memory
 from gpumend.probes.collect import read_cards
-from gpumend.probes.linux.pci import read_link
-from gpumend.probes.nvidia.child import sysfs_slot
-from gpumend.probes.nvidia.on_demand import would_load_a_module
 from gpumend.probes.reader import Reader
+from gpumend.systems.linux.pci import read_link
+from gpumend.vendors.amd.sensors import read_amd
+from gpumend.vendors.intel.sensors import IntelSensors
+from gpumend.vendors.nvidia.child import sysfs_slot
+from gpumend.vendors.nvidia.on_demand import would_load_a_module
 
 T = TypeVar("T")
 _NVML_DEADLINE, _NVML_RETRY = 30.0, 10.0

@@ -13,11 +13,11 @@ from typing import Any
 from gpumend.children import Child, Failure
 from gpumend.model.machine import Gpu, KfdNode
 from gpumend.model.readings import Reading
-from gpumend.monitor.amd import read_amd
-from gpumend.probes.linux.pci import read_link
-from gpumend.probes.nvidia.child import sysfs_slot
-from gpumend.probes.nvidia.on_demand import would_load_a_module
 from gpumend.probes.reader import Reader
+from gpumend.systems.linux.pci import read_link
+from gpumend.vendors.amd.sensors import read_amd
+from gpumend.vendors.nvidia.child import sysfs_slot
+from gpumend.vendors.nvidia.on_demand import would_load_a_module
 
 _DEADLINE, _WATCHED_EVERY = 10.0, 0.25
 _REASONS = {"set clocks": 0x2, "power cap": 0x4, "heat": 0x60, "power supply": 0x80}

@@ -8,10 +8,11 @@ from itertools import islice
 from gpumend.model import requirements
 from gpumend.model.plan import Alternative
 from gpumend.model.versions import dotted, release
-from gpumend.planner import drivers, steps
+from gpumend.planner import steps
 from gpumend.planner.options import Option, candidates
 from gpumend.planner.request import SYSTEMS, Driver, Request, Wish
 from gpumend.planner.solver import field, solve
+from gpumend.vendors.nvidia import driver_choice
 
 _MOST = 4
 
@@ -77,7 +78,7 @@ def _relaxed(request: Request) -> Iterator[tuple[str, Request]]:
     if request.driver:
         free = request._replace(driver=None)
         if wanted := steps.window(solve(free) or ()):
-            branch = str(drivers.choose(wanted, None)[0])
+            branch = str(driver_choice.choose(wanted, None)[0])
             yield (
                 f"with driver {branch}",
                 request._replace(driver=Driver(branch, None, True)),
@@ -117,7 +118,7 @@ def better(request: Request, chosen: Sequence[Option]) -> tuple[Alternative, ...
     if request.driver and (newer := solve(request._replace(driver=None))):
         wanted = steps.window(newer)
         if wanted and not wanted.admits(request.driver):
-            branch = str(drivers.choose(wanted, None)[0])
+            branch = str(driver_choice.choose(wanted, None)[0])
             driver = Driver(branch, None, True)
             changes.append((f"with driver {branch}", request._replace(driver=driver)))
     if any(o.override or o.cost.by_hand or o.build.libraries != "own" for o in chosen):

@@ -7,13 +7,14 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from gpumend.knowledge import builds, nvidia, tables
+from gpumend.knowledge import builds, tables
 from gpumend.knowledge.builds import Build
 from gpumend.model import requirements
 from gpumend.model.releases import Published
 from gpumend.model.versions import Release, dotted, release
 from gpumend.planner.options import matches
 from gpumend.planner.request import Wish
+from gpumend.vendors.nvidia import tables as nvidia
 
 # The package on PyPI whose metadata names the CUDA that it needs.
 PACKAGES = {"torch": "torch", "tensorflow": "tensorflow", "onnxruntime": "onnxruntime-gpu"}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from gpumend.knowledge import builds, cuda_libraries, defects, nvidia, rocm
+from gpumend.knowledge import builds, cuda_libraries, defects
 from gpumend.knowledge.builds import Build, Recipe
 from gpumend.knowledge.cards import Card
 from gpumend.knowledge.targets import any_runs, runs
@@ -14,9 +14,11 @@ from gpumend.model import requirements
 from gpumend.model.code import sm_number
 from gpumend.model.releases import Published
 from gpumend.model.versions import Release, dotted, release
-from gpumend.planner import drivers
-from gpumend.planner.companions import companion
 from gpumend.planner.request import SYSTEMS, Request, Wish, card_name
+from gpumend.programs.torch.companion_builds import companion
+from gpumend.vendors.amd import tables as rocm
+from gpumend.vendors.nvidia import driver_choice
+from gpumend.vendors.nvidia import tables as nvidia
 
 # What a build can fail on, from the plainest to the nearest miss.
 STAGES = ("system", "backend", "card", "index", "python", "companion", "packages", "driver")
@@ -46,7 +48,7 @@ class Option(NamedTuple):
     published: Published | None = None
     recipe: Recipe | None = None
     override: rocm.Override | None = None
-    window: drivers.Window | None = None
+    window: driver_choice.Window | None = None
     companions: tuple[tuple[str, str], ...] = ()
     warnings: tuple[str, ...] = ()
     cost: Cost = Cost()
@@ -244,12 +246,12 @@ def _cuda(option: Option, request: Request) -> Option:
                 f"{option} has only PTX for the {card_name(card)}, which the driver compiles at "
                 "first use; that can take many minutes."
             )
-    window = drivers.window((card.arch for card in request.cards), request.system, least)
+    window = driver_choice.window((card.arch for card in request.cards), request.system, least)
     return option._replace(window=window, warnings=tuple(warnings), cost=Cost(defect=has_defect))
 
 
-def _driver(option: Option, window: drivers.Window, request: Request) -> None:
-    needs = f"{option} needs driver {drivers.written(window.least)} or later"
+def _driver(option: Option, window: driver_choice.Window, request: Request) -> None:
+    needs = f"{option} needs driver {driver_choice.written(window.least)} or later"
     if window.last and nvidia.branch_of(window.least) > window.last:
         raise Miss("driver", f"{needs}, and the last for the {request.card_names} is {window.last}")
     if request.driver and request.driver.fixed and not window.admits(request.driver):

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gpumend.knowledge import builds, cuda_libraries, index_packages, nvidia
+from gpumend.knowledge import builds, cuda_libraries, index_packages
 from gpumend.model import requirements
 from gpumend.model.actions import Packages
 from gpumend.model.versions import dotted, release
-from gpumend.planner import drivers
 from gpumend.planner.options import Option
 from gpumend.planner.request import COMPANIONS, Request
 from gpumend.planner.solver import provider
+from gpumend.vendors.nvidia import driver_choice
+from gpumend.vendors.nvidia import tables as nvidia
 
 
 def libraries(option: Option, chosen: Sequence[Option]) -> str:
@@ -83,7 +84,7 @@ def _cuda_wheels(option: Option, chosen: Sequence[Option], request: Request) -> 
         return []
     major, cudnn = build.toolkit[0], release(build.cudnn)[:2]
     lines = cuda_libraries.wheel_set(option.wish.framework, major) if kind == "wheels" else []
-    offered = request.driver and drivers.offers(request.driver)
+    offered = request.driver and driver_choice.offers(request.driver)
     if (
         option.wish.framework == "jax"
         and offered

@@ -8,16 +8,17 @@ from dataclasses import replace
 from gpumend.knowledge import tables
 from gpumend.model.plan import Plan, Stack
 from gpumend.model.versions import dotted, release
-from gpumend.planner import alternatives, drivers, parts, reasons, steps
+from gpumend.planner import alternatives, parts, reasons, steps
 from gpumend.planner.options import Option, companion_of
 from gpumend.planner.request import COMPANIONS, SYSTEMS, Request
 from gpumend.planner.solver import combine, field, obstacle, provider
+from gpumend.vendors.nvidia import driver_choice
 
 
 def plan(request: Request) -> Plan:
     blocked = obstacle(request)
     # Where the drivers clash, the builds may too, and that is worth saying.
-    judged = not blocked or (request.vendor == "nvidia" and blocked == drivers.clash(request))
+    judged = not blocked or (request.vendor == "nvidia" and blocked == driver_choice.clash(request))
     fields = [field(wish, request) for wish in request.wishes] if judged else []
     chosen = None if blocked else combine(fields)
     driver = f"driver {request.driver.version}" if request.driver else ""
@@ -91,7 +92,7 @@ def _stack(chosen: Sequence[Option]) -> Stack:
         rocm=dotted(first.build.toolkit) if first.build.vendor == "amd" else None,
         hsa_override=first.override and first.override.value,
         hsa_override_status=first.override and first.override.status,
-        min_driver=window and drivers.written(window.least),
+        min_driver=window and driver_choice.written(window.least),
         max_driver_branch=window and window.last,
         python_versions=tuple(
             p for p in first.pythons if all(p in option.pythons for option in chosen)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
-from gpumend.knowledge import cards, distributions
+from gpumend.knowledge import cards
 from gpumend.model.errors import InputError
 from gpumend.model.machine import Host
 from gpumend.model.plan import Plan
@@ -23,6 +23,7 @@ from gpumend.planner.plan import plan
 from gpumend.planner.request import SYSTEMS, Driver, Request, Wish
 from gpumend.probes.python.locate import choose
 from gpumend.probes.reader import Reader
+from gpumend.systems.linux import distributions
 
 MAX_CARDS = 64
 
@@ -77,7 +78,7 @@ def _described(query: Query) -> Request:
         "windows" if sys.platform == "win32" else "linux",
     )
     if sys.platform == "linux":
-        from gpumend.probes.linux.host import read_host
+        from gpumend.systems.linux.host import read_host
 
         own = read_host(Reader(), os.environ, 0)
         system = "wsl" if own.wsl else system
@@ -94,9 +95,9 @@ def _described(query: Query) -> Request:
 
 def _here(query: Query) -> list[Request]:
     """One for each vendor that has a card here."""
+    from gpumend.diagnose.advice.builds import request_for
+    from gpumend.diagnose.situation import Situation
     from gpumend.probes.collect import collect
-    from gpumend.rules.advice.builds import request_for
-    from gpumend.rules.situation import Situation
 
     facts = collect(query.python, query.timeout, query.waiting)
     bare = facts.environment and replace(facts.environment, frameworks=())

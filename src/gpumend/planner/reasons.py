@@ -8,16 +8,19 @@ from itertools import combinations
 
 from packaging.version import Version
 
-from gpumend.knowledge import builds, nvidia, rocm, tables
+from gpumend.knowledge import builds, tables
 from gpumend.knowledge.targets import runs
 from gpumend.model import requirements
 from gpumend.model.code import sm_number
 from gpumend.model.versions import dotted, release
-from gpumend.planner import drivers, parts, steps
+from gpumend.planner import parts, steps
 from gpumend.planner.newer import is_beyond_tables
 from gpumend.planner.options import STAGES, Miss, Option, candidates
 from gpumend.planner.request import Request, Wish, card_name
 from gpumend.planner.solver import Field, conflict, obstacle
+from gpumend.vendors.amd import tables as rocm
+from gpumend.vendors.nvidia import driver_choice
+from gpumend.vendors.nvidia import tables as nvidia
 from gpumend.zluda import tables as zluda
 
 _DOUBTS = {
@@ -160,7 +163,7 @@ def why(chosen: Sequence[Option], fields: Sequence[Field], request: Request) -> 
     if wanted := steps.window(chosen):
         driver = request.driver
         if driver and wanted.admits(driver):
-            offered, built = drivers.offers(driver), max(o.build.toolkit for o in chosen)
+            offered, built = driver_choice.offers(driver), max(o.build.toolkit for o in chosen)
             how = f", since any driver for CUDA {built[0]} runs its machine code"
             yield f"Driver {driver.version} can stay{how * bool(offered and offered < built)}."
         else:
@@ -198,7 +201,7 @@ def warnings(chosen: Sequence[Option], request: Request) -> Iterator[str]:
         if doubted:
             yield f"No primary source confirms {' or '.join(doubted)} of {option}."
     if request.driver and request.system == "linux":
-        yield from drivers.lagging(request.cards, request.driver)
+        yield from driver_choice.lagging(request.cards, request.driver)
     for card in dict.fromkeys(request.cards) if request.system == "wsl" else ():
         if (sm_number(card.arch) or 99) < nvidia.under_wsl().official_sm:
             yield f"NVIDIA does not support the {card.name} under WSL 2, though it may work."

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from gpumend.knowledge import nvidia
 from gpumend.model import requirements
 from gpumend.model.versions import dotted, release
-from gpumend.planner import drivers
 from gpumend.planner.options import Cost, Miss, Option, candidates, judge
 from gpumend.planner.request import Request, Wish
+from gpumend.vendors.nvidia import driver_choice
+from gpumend.vendors.nvidia import tables as nvidia
 
 
 class Field(NamedTuple):
@@ -27,7 +27,7 @@ def _preference(option: Option, request: Request) -> tuple[object, ...]:
     build, version, near = option.build, release(option.version), option.wish.near
     order = (version >= near, [-n for n in version[:2]] if version >= near else list(version[:2]))
     closeness = (version[:3] == near[:3], *order) if near else ()
-    offered = request.driver and option.window and drivers.offers(request.driver)
+    offered = request.driver and option.window and driver_choice.offers(request.driver)
     in_full = not offered or build.toolkit <= offered
     return (
         closeness,
@@ -147,7 +147,7 @@ def obstacle(request: Request) -> str | None:
     for card in request.cards:
         if card.arch is None and card.vendor != "intel":
             return f"The {card.name} has no known CUDA or ROCm architecture."
-    return drivers.clash(request) if request.vendor == "nvidia" else None
+    return driver_choice.clash(request) if request.vendor == "nvidia" else None
 
 
 def solve(request: Request) -> list[Option] | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from gpumend.knowledge import builds, cuda_libraries, nvidia
+from gpumend.knowledge import builds, cuda_libraries
 from gpumend.knowledge.builds import Recipe
 from gpumend.model.actions import Assign, Packages
 from gpumend.model.code import sm_number
@@ -13,14 +13,15 @@ from gpumend.model.facts import Variable
 from gpumend.model.findings import Step
 from gpumend.model.plan import PIP_INSTALL
 from gpumend.model.versions import dotted, release
-from gpumend.planner import drivers
 from gpumend.planner.options import Option, has_toolkit
 from gpumend.planner.request import Request
+from gpumend.vendors.nvidia import driver_choice
+from gpumend.vendors.nvidia import tables as nvidia
 
 OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 
 
-def window(chosen: Sequence[Option]) -> drivers.Window | None:
+def window(chosen: Sequence[Option]) -> driver_choice.Window | None:
     windows = [option.window for option in chosen if option.window]
     return max(windows, key=lambda window: window.least, default=None)
 
@@ -109,9 +110,9 @@ def _driver(chosen: Sequence[Option], request: Request) -> Iterator[Step]:
     if request.vendor == "amd" and under_wsl:
         yield Step(builds.rocm_under_wsl().needs)
     elif request.system != "linux":
-        yield from drivers.for_windows(request.vendor, str(wanted or ""), under_wsl=under_wsl)
+        yield from driver_choice.for_windows(request.vendor, str(wanted or ""), under_wsl=under_wsl)
     elif wanted:
-        yield from drivers.install(host, wanted, request.driver)
+        yield from driver_choice.install(host, wanted, request.driver)
     elif request.vendor == "intel":
         yield Step("Install Intel's GPU compute runtime (Level Zero), unless it is there")
     elif request.described:

@@ -12,11 +12,11 @@ from gpumend.model.errors import InputError
 from gpumend.model.facts import Facts
 from gpumend.model.machine import Gpu, KfdNode
 from gpumend.model.product import MAX_TIMEOUT
-from gpumend.probes.linux.search_path import read_search_path
-from gpumend.probes.nvidia.driver import DriverProbe
 from gpumend.probes.python.locate import choose
 from gpumend.probes.python.settings import read_settings
 from gpumend.probes.reader import Reader
+from gpumend.systems.linux.search_path import read_search_path
+from gpumend.vendors.nvidia.driver import DriverProbe
 
 _MACOS = "macOS has neither CUDA nor ROCm; on an Apple GPU, use PyTorch's 'mps' device"
 
@@ -40,7 +40,7 @@ def collect(
     settings = read_settings(reader.about("settings"), interpreter, variables)
     given, variables = variables, settings.variables(variables, None)
     if os.name == "nt":
-        from gpumend.probes.windows import survey as on_windows
+        from gpumend.systems.windows import probe as on_windows
 
         return on_windows.survey(reader, variables, interpreter, settings, timeout, waiting)
     search = read_search_path(reader.about("loader"), given)
@@ -49,7 +49,7 @@ def collect(
     settings.preload(with_settings, None)
     driver = DriverProbe(reader, with_settings, variables, timeout)
     try:
-        from gpumend.probes.survey import survey  # the driver need not wait for this import
+        from gpumend.systems.linux.probe import survey  # the driver need not wait for this import
 
         return survey(reader, variables, interpreter, settings, process, driver, waiting)
     finally:
@@ -60,11 +60,11 @@ def read_cards() -> tuple[tuple[Gpu, ...], tuple[KfdNode, ...]]:
     """From files or the registry alone, with no call to a driver."""
     reader = Reader()
     if os.name == "nt":
-        from gpumend.probes.windows.adapters import read_adapters
+        from gpumend.systems.windows.adapters import read_adapters
 
         return read_adapters(reader), ()
-    from gpumend.probes.linux.kfd import read_kfd, with_topology
-    from gpumend.probes.linux.pci import read_bus
+    from gpumend.systems.linux.pci import read_bus
+    from gpumend.vendors.amd.kfd import read_kfd, with_topology
 
     kfd = read_kfd(reader)
     return with_topology(read_bus(reader).gpus, kfd), kfd

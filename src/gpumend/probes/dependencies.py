@@ -101,7 +101,7 @@ def resolve_dlls(
     """As `resolve`. Off Windows, only what lies beside it can be found."""
     search = DllSearch(os.devnull, os.devnull)
     if os.name == "nt":
-        from gpumend.probes.windows.host import read_dll_search
+        from gpumend.systems.windows.host import read_dll_search
 
         search = read_dll_search(os.environ)
     is_one = kind in ("program", "library")

@@ -15,8 +15,8 @@ from gpumend.model.errors import InputError
 from gpumend.model.inspection import Binary, Inspection
 from gpumend.model.versions import release
 from gpumend.probes.dependencies import resolve, resolve_dlls
-from gpumend.probes.linux.search_path import read_search_path
 from gpumend.probes.reader import Reader
+from gpumend.systems.linux.search_path import read_search_path
 
 MAX_FILES = 200_000
 MAX_UNPACKED = 32 << 30

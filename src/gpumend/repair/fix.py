@@ -7,6 +7,8 @@ import shlex
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from gpumend.diagnose import repairs
+from gpumend.diagnose.repairs import Repair
 from gpumend.knowledge.causes import causes
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError, InputError
@@ -17,8 +19,6 @@ from gpumend.repair.journal import Journal
 from gpumend.repair.proposal import Proposal
 from gpumend.repair.transaction import Transaction
 from gpumend.repair.undo import recover
-from gpumend.rules import repairs
-from gpumend.rules.repairs import Repair
 from gpumend.settings import hook
 from gpumend.target import Examined, Target, offer_verify
 

@@ -8,6 +8,9 @@ from dataclasses import replace
 from functools import partial
 
 from gpumend import slashes
+from gpumend.diagnose import repairs
+from gpumend.diagnose.advice.builds import in_the_way
+from gpumend.diagnose.diagnose import diagnose_software
 from gpumend.model.actions import Assign, Packages
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError, InputError
@@ -26,9 +29,6 @@ from gpumend.repair.proposal import Proposal, show_packages
 from gpumend.repair.settings import files_with, settings_for
 from gpumend.repair.transaction import Transaction
 from gpumend.repair.undo import recover
-from gpumend.rules import repairs
-from gpumend.rules.advice.builds import in_the_way
-from gpumend.rules.diagnose import diagnose_software
 from gpumend.target import Examined, Target, offer_verify
 
 _WHEEL_PATHS = ("library.not-on-path", "toolkit.missing")

@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from gpumend.diagnose import repairs
 from gpumend.model.actions import Assign, Load, Mention, PointXla
 from gpumend.model.facts import Variable, Variables
 from gpumend.model.findings import Finding, Report, Step
@@ -18,7 +19,6 @@ from gpumend.probes.python.settings import read_settings
 from gpumend.probes.reader import Reader
 from gpumend.repair.choices import why_deliberate
 from gpumend.repair.settings import settings_for
-from gpumend.rules import repairs
 from gpumend.settings import manifest
 from gpumend.target import Target
 
@@ -129,7 +129,7 @@ def why_unstarted(program: str, status: int, launch: Launch) -> list[str]:
     if status not in _LOADER_FAULTS or path is None:
         return []
     from gpumend.binaries.dll_loader import DllProcess, is_api_set
-    from gpumend.probes.windows.host import read_dll_search
+    from gpumend.systems.windows.host import read_dll_search
 
     process = DllProcess(read_dll_search(launch.variables), os.path.dirname(os.path.abspath(path)))
     process.load(os.path.abspath(path), "standard")
@@ -152,8 +152,8 @@ def _difference(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str
 
 def explain_failure(output: bytes, target: Target, launch: Launch) -> Explanation | None:
     """None unless the output itself shows a fault."""
+    from gpumend.diagnose.explain.conclude import conclude
     from gpumend.logs.read import read_log
-    from gpumend.rules.explain.conclude import conclude
 
     log = read_log(io.BytesIO(output.decode(errors="replace").replace("\0", "").encode()))
     if conclude(log).verdict != "broken":

@@ -6,7 +6,7 @@ import os
 import shlex
 from dataclasses import replace
 
-from gpumend.knowledge.distributions import Distribution
+from gpumend.diagnose.repairs import Repair
 from gpumend.model.actions import Assign, Edit, Load, Mention, PointXla, RewriteSettings, Run
 from gpumend.model.credentials import masked
 from gpumend.model.dialog import Dialog
@@ -21,8 +21,8 @@ from gpumend.repair.choices import why_deliberate
 from gpumend.repair.packages import PackageChanger, Resolution, why_off_limits
 from gpumend.repair.settings import files_with, settings_for
 from gpumend.repair.transaction import Transaction
-from gpumend.rules.repairs import Repair
 from gpumend.settings import hook
+from gpumend.systems.linux.distributions import Distribution
 
 NEW_SHELL = Step("Open a new shell, since this one keeps the old value")
 

@@ -6,6 +6,7 @@ import os
 import shlex
 from collections.abc import Iterator, Sequence
 
+from gpumend.diagnose.phrases import listed
 from gpumend.model.actions import Command
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError
@@ -13,7 +14,6 @@ from gpumend.model.findings import Step
 from gpumend.model.journal import Change, Record
 from gpumend.repair import effects, files, lines, root, swap
 from gpumend.repair.undo_files import Undoing
-from gpumend.rules.phrases import listed
 
 
 def _as_root(commands: Sequence[Command], dialog: Dialog, stdin: str | None = None) -> None:

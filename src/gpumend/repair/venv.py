@@ -34,7 +34,7 @@ def find_python(versions: Sequence[str]) -> tuple[str, str] | None:
         name = f"python{version}"
         paths = [*programs(name, os.environ), *Reader().glob(pyenv, f"versions/*/bin/{name}")]
         if os.name == "nt":
-            from gpumend.probes.windows.interpreter import registered_pythons
+            from gpumend.systems.windows.interpreter import registered_pythons
 
             paths += [*programs("python", os.environ), *registered_pythons()]
         for path in paths:

@@ -6,12 +6,12 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from gpumend.diagnose.diagnose import diagnose
 from gpumend.knowledge.causes import causes
 from gpumend.model.aliases import unnumbered
 from gpumend.model.differences import Change, Diff
 from gpumend.model.facts import Facts
 from gpumend.model.findings import Finding
-from gpumend.rules.diagnose import diagnose
 from gpumend.share.traits import Trait, traits
 
 Traits = Mapping[str, Trait]

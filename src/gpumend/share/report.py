@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from gpumend.diagnose.diagnose import diagnose
 from gpumend.model.facts import Snapshot
 from gpumend.model.findings import Report
 from gpumend.model.results import Result
-from gpumend.rules.diagnose import diagnose
 from gpumend.share import results
 from gpumend.share.privacy import for_sharing
 from gpumend.share.record import own_identity

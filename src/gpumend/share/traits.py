@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gpumend.diagnose import phrases
 from gpumend.model.environment import Framework
 from gpumend.model.facts import JOB_VARIABLES, Facts
-from gpumend.rules import phrases
 
 _BY_JOB = (*JOB_VARIABLES, "SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
 

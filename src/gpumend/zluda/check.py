@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpumend.children import Child, Failure
+from gpumend.diagnose import phrases
 from gpumend.measure import rules as results
 from gpumend.measure.devices import Choice
 from gpumend.measure.failures import brief
@@ -19,7 +20,6 @@ from gpumend.model.findings import Finding, Severity, Step
 from gpumend.model.product import TIMEOUT
 from gpumend.model.results import Device, Outcome, Trial, Verification, Verified
 from gpumend.probes.collect import collect
-from gpumend.rules import phrases
 from gpumend.zluda import rules as zluda
 from gpumend.zluda import runtimes
 from gpumend.zluda.launch import ZludaRun

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from gpumend.diagnose import phrases
 from gpumend.model.code import DeviceCode
 from gpumend.model.findings import Finding, Severity, Step
 from gpumend.model.inspection import Binary, Inspection, ZludaFit
-from gpumend.rules import phrases
 from gpumend.zluda import tables as zluda
 from gpumend.zluda.rules import CUDNN_OFF, lacks_ptx
 

@@ -11,6 +11,7 @@ from functools import partial
 import platformdirs
 
 from gpumend import slashes
+from gpumend.diagnose import phrases
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError, InputError
 from gpumend.model.facts import Facts
@@ -21,7 +22,6 @@ from gpumend.repair.journal import Journal
 from gpumend.repair.transaction import Sources, Transaction
 from gpumend.repair.undo import recover
 from gpumend.repair.unpack import unpack
-from gpumend.rules import phrases
 from gpumend.zluda import copies, machine
 from gpumend.zluda import tables as zluda
 from gpumend.zluda.rules import tiers

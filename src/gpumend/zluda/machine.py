@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from gpumend.diagnose import phrases
+from gpumend.diagnose.diagnose import diagnose
+from gpumend.diagnose.situation import Situation, is_minor
 from gpumend.model.environment import Staged
 from gpumend.model.facts import Facts
 from gpumend.model.findings import Finding, Step
-from gpumend.rules import phrases
-from gpumend.rules.diagnose import diagnose
-from gpumend.rules.situation import Situation, is_minor
 from gpumend.zluda import tables as zluda
 from gpumend.zluda.rules import hip_sdk
 

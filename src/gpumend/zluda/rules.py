@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gpumend.diagnose import phrases
+from gpumend.diagnose.situation import Situation
 from gpumend.knowledge.targets import any_runs
 from gpumend.model.code import DeviceCode
 from gpumend.model.findings import Finding, Step
 from gpumend.model.machine import Toolkit
 from gpumend.model.versions import release
-from gpumend.rules import phrases
-from gpumend.rules.situation import Situation
 from gpumend.zluda import tables as zluda
 
 _SDK = "https://www.amd.com/en/developer/resources/rocm-hub/hip-sdk.html"

@@ -8,6 +8,7 @@ from functools import partial
 
 from gpumend import slashes
 from gpumend.binaries.device_code import read_code
+from gpumend.diagnose import phrases
 from gpumend.model.code import DeviceCode
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError, InputError
@@ -19,7 +20,6 @@ from gpumend.repair import files
 from gpumend.repair.journal import Journal
 from gpumend.repair.transaction import Sources, Transaction
 from gpumend.repair.undo import recover, take_back_record
-from gpumend.rules import phrases
 from gpumend.zluda import copies, guard
 from gpumend.zluda.rules import lacks_ptx
 from gpumend.zluda.tables import REPLACED

@@ -36,7 +36,7 @@ class Substitutes:
         if os.name == "nt":
             return False
         from gpumend.binaries.loader import Process
-        from gpumend.probes.linux.search_path import read_search_path
+        from gpumend.systems.linux.search_path import read_search_path
 
         process = Process(read_search_path(self._reader, self._variables), self._python)
         return process.open(name) is not None

@@ -12,10 +12,10 @@ from gpumend.binaries.loader import Process
 from gpumend.model.code import DeviceCode
 from gpumend.model.findings import Gap
 from gpumend.model.machine import Toolkit
+from gpumend.probes.library_search import Strays
 from gpumend.probes.python.settings import Settings
 from gpumend.probes.python.site import Site
 from gpumend.probes.reader import Reader
-from gpumend.probes.strays import Strays
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -82,7 +82,7 @@ def _unrequested(reader: Reader, variables: Mapping[str, str]) -> Iterator[tuple
         found = (p for p in find_programs(reader, name, variables) if "/WindowsApps/" not in p)
         yield from ((path, "PATH") for path in found)
     if os.name == "nt":
-        from gpumend.probes.windows.interpreter import registered_pythons
+        from gpumend.systems.windows.interpreter import registered_pythons
 
         yield from ((path, "the registry") for path in registered_pythons())
 
@@ -134,7 +134,7 @@ def _venv_folder(reader: Reader, path: str) -> str | None:
 
 def _describe(reader: Reader, path: str, reason: str, variables: Mapping[str, str]) -> Interpreter:
     if os.name == "nt":
-        from gpumend.probes.windows.interpreter import describe
+        from gpumend.systems.windows.interpreter import describe
 
         return describe(reader, path, reason, _venv_folder(reader, path))
     path = follow_shim(reader, path, variables)

@@ -1,0 +1,1 @@
+"""Runs the rules over a machine's facts, and holds the rules that all programs share."""

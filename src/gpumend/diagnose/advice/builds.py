@@ -1,0 +1,126 @@
+"""Steps that replace a framework with the build that the planner picks for these cards."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from gpumend.diagnose import phrases
+from gpumend.diagnose.advice import packages, shell
+from gpumend.diagnose.situation import OVERRIDE, Situation
+from gpumend.knowledge import cards
+from gpumend.model import requirements
+from gpumend.model.actions import Mention, Packages
+from gpumend.model.environment import FRAMEWORKS, Framework, Package
+from gpumend.model.findings import Step
+from gpumend.model.machine import Gpu
+from gpumend.model.versions import dotted, release
+from gpumend.planner.request import COMPANIONS, Driver, Request, Wish
+
+if TYPE_CHECKING:  # the solver is imported only where there is something to solve
+    from gpumend.planner.options import Option
+
+# Distributions that install the same files, by the framework that they hold.
+RIVALS = {
+    "onnxruntime": r"onnxruntime(?:-(?:gpu|rocm|migraphx|openvino|directml|training))?",
+    "cupy": r"(?:amd-)?cupy(?:-(?:cuda|rocm).*)?",
+    "tensorflow": r"(?:tensorflow|tf-nightly)(?:-(?:cpu|rocm))?",
+    "jax": r"jax-(?:cuda|rocm)[0-9]+-pjrt",
+}
+
+
+def _card(gpu: Gpu) -> cards.Card:
+    ids = (
+        re.fullmatch(r"([0-9a-f]{4}):([0-9a-f]{4})", gpu.pci_id or "")
+        if gpu.vendor == "intel"
+        else None
+    )
+    listed = ids and cards.by_pci_id(int(ids[1], 16), int(ids[2], 16))
+    return cards.Card(gpu.vendor, gpu.name, gpu.arch, listed.chip if listed else "", gpu.integrated)
+
+
+def request_for(situation: Situation, vendor: str) -> Request:
+    """This machine, with nothing asked of it yet."""
+    host, environment = situation.host, situation.environment
+    version, is_open = situation.driver_in_use if vendor == "nvidia" else (None, None)
+    return Request(
+        wishes=(),
+        cards=tuple(_card(seat.gpu) for seat in situation.seats(vendor)),
+        system="wsl" if host.wsl else "windows" if host.system == "windows" else "linux",
+        python=dotted(release(environment.version)[:2]) or None if environment else None,
+        driver=Driver(version, is_open) if version and release(version) else None,
+        host=host,
+        described=False,
+        toolkits=situation.facts.toolkits,
+    )
+
+
+def _wish(framework: Framework) -> Wish:
+    companions = tuple((e.name, "") for e in framework.extensions if e.name in COMPANIONS)
+    return Wish(framework.name, companions=companions, near=release(framework.version)[:3])
+
+
+def choose(situation: Situation, framework: Framework, vendor: str) -> tuple[Request, list[Option]]:
+    """The build nearest to the installed release."""
+    from gpumend.planner.solver import solve
+
+    request = request_for(situation, vendor)._replace(wishes=(_wish(framework),))
+    return request, (
+        solve(request) if request.cards and framework.name in FRAMEWORKS else None
+    ) or []
+
+
+def gpu_build(situation: Situation, framework: Framework, vendor: str) -> tuple[Step, ...]:
+    from gpumend.planner import parts
+
+    request, chosen = choose(situation, framework, vendor)
+    gpus = phrases.cards(seat.gpu for seat in situation.seats(vendor)) or "card"
+    if not chosen or chosen[0].cost.by_hand:
+        text = f"No wheel of {framework.name} serves the {gpus} as things are; see what would"
+        return (Step(text, ("gpumend", "plan", framework.name)),)
+    option, wanted = chosen[0], parts.packages(chosen, request)
+    wanted = replace(wanted, install=tuple(map(requirements.exact, wanted.install)))
+    what = f"the {option.build.backend} build of {option.build.package} {option.version}"
+    steps = [
+        *clear_the_way(situation, wanted, {framework.name}),
+        packages.change(situation, f"Install {what}, which serves the {gpus}", wanted),
+    ]
+    if option.cost.system_toolkit:
+        stack = f"{'CUDA' if vendor == 'nvidia' else 'ROCm'} {dotted(option.build.toolkit)}"
+        steps.insert(0, Step(f"Install {stack}, which the next build does not bring"))
+    if option.override:
+        text = f"Pose as {option.override.pose} ({option.override.status})"
+        steps.append(shell.export(OVERRIDE, option.override.value, text).doing(Mention()))
+    if option.cost.new_driver:
+        steps.append(Step(f"It needs driver {option.window}").doing(Mention()))
+    return tuple(steps)
+
+
+def clear_the_way(situation: Situation, wanted: Packages, frameworks: set[str]) -> list[Step]:
+    environment = situation.environment
+    installed = environment.packages if environment else ()
+    steps = []
+    conda = [
+        p.name for p in installed if p.installer == "conda" and re.match("pytorch|cpuonly", p.name)
+    ]
+    if environment and conda and "torch" in frameworks:
+        command = ("conda", "remove", "--prefix", environment.prefix, *conda)
+        steps.append(Step("Remove conda's build", command))
+    if names := in_the_way(installed, wanted, frameworks):
+        text = "Remove the packages whose files the new ones would overwrite"
+        steps.append(packages.uninstall(situation, text, *names))
+    return steps
+
+
+def in_the_way(installed: tuple[Package, ...], wanted: Packages, frameworks: set[str]) -> list[str]:
+    """Other builds of these frameworks, and NVIDIA's wheels for another major version of CUDA."""
+    coming = {requirements.parse(line).name for line in wanted.install}
+    stack, major = wanted.stack
+    patterns = [RIVALS[name] for name in frameworks - {"jax", "torch"}]
+    patterns += ["tensorflow-gpu"] * ("tensorflow" in frameworks)
+    patterns += [rf"jax-(?!{stack}{major}\d?-)(?:cuda|rocm)\d+-\w+"] * ("jax" in frameworks)
+    names = [p.name for p in installed if any(re.fullmatch(x, p.name) for x in patterns)]
+    shared = filter(None, (packages.SHARED_FOLDER.fullmatch(p.name) for p in installed))
+    names += [match[0] for match in shared if stack == "cuda" and int(match[2]) != major]
+    return [name for name in dict.fromkeys(names) if name not in coming]

@@ -1,0 +1,1 @@
+"""Weighs what a log shows, and concludes."""

@@ -1,0 +1,146 @@
+"""Variables that hide cards, or put the wrong one first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import takewhile
+
+from gpumend.diagnose import masks, phrases
+from gpumend.diagnose.advice.shell import export, unset
+from gpumend.diagnose.situation import Situation, is_minor
+from gpumend.model.actions import RewriteSettings
+from gpumend.model.findings import Finding, Severity, Step
+from gpumend.model.versions import release
+
+_CUDA_MASK, _ROCR_MASK = "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
+_TORCH_COMPARES_MASKS = (2, 7)  # in torch/cuda/__init__.py
+
+
+def _hidden(situation: Situation, name: str, count: int, severity: Severity) -> Finding:
+    value = situation.facts.variable(name)
+    numbers = "0" if count == 1 else f"0 to {count - 1}"
+    step = unset(name)
+    if situation.scheduled:
+        step = Step(f"Leave {name} as the scheduler set it, and ask it for a GPU if it gave none")
+    what = (
+        "hides every GPU"
+        if severity == "error"
+        else "names a GPU that is not there, and the rest of it is ignored"
+    )
+    evidence = (
+        f"{name} is '{value}'",
+        f"the only valid {'index' if count == 1 else 'indexes'} here: {numbers}",
+    )
+    return Finding("gpu.hidden", severity, f"{name} {what}.", evidence, (step,))
+
+
+def _entries(value: str) -> int:
+    """How many devices a mask means to list; -1 is the usual way to end one on purpose."""
+    tokens = takewhile(lambda token: token != "-1", map(str.strip, value.split(",")))
+    return len(set(filter(None, tokens)))
+
+
+def nvidia_mask(situation: Situation) -> Iterator[Finding]:
+    value, status = situation.facts.variable(_CUDA_MASK), situation.facts.cuda.status
+    cards = situation.nvidia_devices
+    if value is None or not cards:
+        return
+    indexes = masks.cuda_mask(value, [gpu.uuid for gpu in cards])
+    if status == 0:
+        if indexes is not None and 0 < len(situation.facts.cuda.devices) < _entries(value):
+            yield _hidden(situation, _CUDA_MASK, len(cards), "warning")
+    elif indexes == [] or (indexes is None and status in (100, 101)):
+        yield _hidden(situation, _CUDA_MASK, len(cards), "error")
+
+
+def _masked_twice(situation: Situation, name: str, leaves_some: bool) -> Finding | None:
+    """HIP's mask counts among the cards that ROCr's leaves, which still confines a job alone."""
+    outer, inner = situation.facts.variable(_ROCR_MASK), situation.facts.variable(name) or ""
+    if name == _ROCR_MASK or outer is None:
+        return None
+    evidence = (f"{_ROCR_MASK} is '{outer}'", f"{name} is '{inner}'")
+    if inner == outer and not leaves_some:
+        steps = [unset(name, f"Unset {name}; {_ROCR_MASK} selects the same cards alone")]
+        if situation.scheduled:
+            steps.append(Step("Slurm sets both unless its gres.conf has Flags=amd_gpu_env"))
+        summary = f"{name} is applied after {_ROCR_MASK}, and together they hide every GPU."
+        return Finding("gpu.hidden", "error", summary, evidence, tuple(steps))
+    torch = next((f for f in situation.gpu_frameworks if f.name == "torch"), None)
+    is_longer = name == "HIP_VISIBLE_DEVICES" and inner.count(",") > outer.count(",")
+    if is_longer and torch and release(torch.version) >= _TORCH_COMPARES_MASKS:
+        summary = f"{torch.label} refuses a {name} that is longer than {_ROCR_MASK}."
+        return Finding("gpu.hidden", "error", summary, evidence, (unset(name),))
+    return None
+
+
+def amd_masks(situation: Situation) -> Iterator[Finding]:
+    count = len(situation.amd_devices)
+    for name, seats in situation.amd_masks if count else ():
+        if twice := _masked_twice(situation, name, bool(seats)):
+            yield twice
+            return
+        if not seats:
+            yield _hidden(situation, name, count, "error")
+            return
+        if len(seats) < _entries(situation.facts.variable(name) or ""):
+            yield _hidden(situation, name, count, "warning")
+        count = len(seats)
+
+
+def integrated_first(situation: Situation) -> Iterator[Finding]:
+    visible = situation.visible("amd")
+    cards = {i: seat for i, seat in enumerate(situation.amd_devices) if not is_minor(seat.gpu)}
+    if not (visible and cards and is_minor(visible[0].gpu)):
+        return
+    order = ", ".join(f"{i}: {seat.gpu.name}" for i, seat in enumerate(situation.amd_devices))
+    masked = [name for name, _ in situation.amd_masks]
+    steps = [unset(name) for name in masked if name != "HIP_VISIBLE_DEVICES"]
+    steps.append(
+        export("HIP_VISIBLE_DEVICES", ",".join(map(str, cards)), "Hide the integrated GPU")
+    )
+    if masked and situation.scheduled:
+        steps = [Step("Ask the scheduler for the card; its mask is not yours to change")]
+    yield Finding(
+        "gpu.wrong-device",
+        "error" if situation.frameworks else "warning",
+        f"Programs get the integrated {phrases.card(visible[0].gpu)} first, not the "
+        f"{phrases.cards(s.gpu for s in cards.values())}.",
+        (
+            f"ROCm numbers them {order}",
+            *(f"{name} is '{situation.facts.variable(name)}'" for name in masked),
+        ),
+        tuple(steps),
+    )
+
+
+def jax_platforms(situation: Situation) -> Iterator[Finding]:
+    value = situation.facts.variable("JAX_PLATFORMS")
+    if (
+        value
+        and value.split(",")[0].strip() == "cpu"
+        and any(f.name == "jax" for f in situation.gpu_frameworks)
+    ):
+        # Beside another framework, it is a way to keep JAX from taking the card's memory.
+        severity: Severity = "error" if len(situation.gpu_frameworks) == 1 else "info"
+        summary = "JAX_PLATFORMS keeps JAX on the CPU."
+        yield Finding(
+            "gpu.hidden",
+            severity,
+            summary,
+            (f"JAX_PLATFORMS is '{value}'",),
+            (unset("JAX_PLATFORMS"),),
+            framework="jax",
+        )
+
+
+def overruling_settings(situation: Situation) -> Iterator[Finding]:
+    environment = situation.facts.environment
+    found = [s for s in environment.settings if s.overrules_a_choice] if environment else []
+    if found:
+        yield Finding(
+            "environment.outdated-settings",
+            "warning",
+            f"A setting of an earlier gpumend overrules {found[0].name}, even where you set it.",
+            tuple(f"{s.name}='{s.replaces}' is not obeyed in this environment" for s in found),
+            (Step("Run `gpumend fix`, which writes the settings again").doing(RewriteSettings()),),
+        )

@@ -1,1 +1,0 @@
-"""What Linux and WSL expose through sysfs, procfs and files."""

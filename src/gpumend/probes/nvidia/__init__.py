@@ -1,1 +1,0 @@
-"""NVIDIA's user-space driver: its libraries, and what they answer."""

@@ -1,1 +1,0 @@
-"""Facts in, findings out. Rules do no I/O."""

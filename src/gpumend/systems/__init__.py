@@ -1,0 +1,1 @@
+"""One folder for each operating system. Only `gpumend.registry` loads them."""

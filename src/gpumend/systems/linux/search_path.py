@@ -1,0 +1,56 @@
+"""The settings that steer glibc's loader on this machine."""
+
+from __future__ import annotations
+
+import platform
+import re
+from collections.abc import Mapping
+
+from gpumend.binaries.ldcache import CacheEntry, parse_cache
+from gpumend.binaries.loader import SearchPath
+from gpumend.model.versions import release
+from gpumend.probes.reader import Reader
+from gpumend.systems.linux.host import glibc_version, processor_flags
+
+_LEVELS = {
+    "x86-64-v4": {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"},
+    "x86-64-v3": {"avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"},
+    "x86-64-v2": {"sse4_2", "ssse3", "popcnt", "cx16"},
+}
+
+
+def read_search_path(reader: Reader, variables: Mapping[str, str]) -> SearchPath:
+    machine = platform.machine()
+    multiarch = f"lib/{machine}-linux-gnu"
+    if reader.exists(f"/usr/{multiarch}/libc.so.6") or reader.exists(f"/{multiarch}/libc.so.6"):
+        lib, folders = multiarch, (f"/{multiarch}", f"/usr/{multiarch}", "/lib", "/usr/lib")
+    else:
+        lib, folders = "lib64", ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
+    library_path = variables.get("LD_LIBRARY_PATH", "")
+    settings = {
+        "LD_PRELOAD": variables.get("LD_PRELOAD", ""),
+        "/etc/ld.so.preload": re.sub("#.*", "", reader.text("/etc/ld.so.preload") or ""),
+    }
+    flags = processor_flags(reader)
+    return SearchPath(
+        machine=machine,
+        library_path=tuple(re.split("[:;]", library_path)) if library_path else (),
+        preload=tuple(
+            (name, setting)
+            for setting, names in settings.items()
+            for name in names.replace(":", " ").split()
+        ),
+        cache=_cache(reader),
+        default_folders=folders,
+        hwcaps=tuple(level for level, needs in _LEVELS.items() if needs <= flags),
+        lib_token=lib,
+        legacy=("tls", machine) if (2,) < release(glibc_version()) < (2, 37) else (),
+    )
+
+
+def _cache(reader: Reader) -> tuple[CacheEntry, ...]:
+    path = "/etc/ld.so.cache"
+    with reader.guard(path):
+        data = reader.data(path)
+        return tuple(parse_cache(data)) if data else ()
+    return ()

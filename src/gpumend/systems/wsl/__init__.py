@@ -1,0 +1,1 @@
+"""Linux inside Windows, whose driver it uses."""

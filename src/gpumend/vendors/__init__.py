@@ -1,0 +1,1 @@
+"""One folder for each maker of cards. Only `gpumend.registry` loads them."""

@@ -1,0 +1,1 @@
+"""AMD's cards, and ROCm's driver."""
