@@ -22,7 +22,7 @@ from unittest import mock
 from benchmarks.measure import measure
 from gpumend.measure import timing
 from gpumend.measure.bench import Measurer, Scope
-from gpumend.measure.devices import Choice, Devices, Seat
+from gpumend.measure.devices import Choice, ChosenDevice, Devices
 from gpumend.measure.numerics.statistics import compare
 from gpumend.measure.verify import Examination
 from gpumend.monitor.sensors import Sensors
@@ -44,7 +44,7 @@ for line in sys.stdin:
 
 
 @contextmanager
-def seat_of(framework: str, fault_file: Path | None = None) -> Iterator[Seat]:
+def seat_of(framework: str, fault_file: Path | None = None) -> Iterator[ChosenDevice]:
     variables = {"PYTHONPATH": str(FAULTS), "FAULT_FILE": str(fault_file), "FAULT_IN": framework}
     choice = Choice(str(ENVS / FRAMEWORKS[framework]), framework, ["cpu"])
     with mock.patch.dict(os.environ, variables if fault_file else {}), Devices(choice) as devices:

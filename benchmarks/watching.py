@@ -71,11 +71,11 @@ def on_a_terminal(*command: str) -> tuple[float, float]:
 
 def long_run() -> None:
     """All that the command does with a sample, without its pauses."""
-    from gpumend.monitor.log import Log
+    from gpumend.monitor.log import SampleLog
     from gpumend.monitor.sampler import Sampler
     from gpumend.render.dashboard import Dashboard
 
-    dashboard, log, stream = Dashboard(), Log(os.devnull), Sampler().stream(0, 10)
+    dashboard, log, stream = Dashboard(), SampleLog(os.devnull), Sampler().stream(0, 10)
     for count, sample in zip(range(1, SAMPLES + 1), stream, strict=False):
         assert sample.gpus[1].state == "ok"
         log.take(sample)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gpumend import check_snapshot
-from gpumend.knowledge.causes import Cause, causes
+from gpumend.knowledge.causes import CauseNotes, causes
 from gpumend.model.codec import SCHEMA
 from gpumend.model.differences import Diff, Fleet
 from gpumend.model.facts import Snapshot, Variables
@@ -28,7 +28,7 @@ ROOT = Path(__file__).resolve().parents[1]
 _PRINTED = {
     "check": ("check", Report),
     "explain": ("explain", Explanation),
-    "cause": ("explain CAUSE-ID", Cause),
+    "cause": ("explain CAUSE-ID", CauseNotes),
     "inspect": ("inspect", Inspection),
     "plan": ("plan", Plan),
     "undo-list": ("undo --list", History),

@@ -28,7 +28,7 @@ _NEW_GROUP = 0x200
 _OUTPUT_KEPT = 1 << 16
 
 
-class Failure(Exception):
+class WorkerFailure(Exception):
     def __init__(self, kind: Literal["raised", "crashed", "hung"], text: str, output: str) -> None:
         super().__init__(text)
         self.kind, self.text = kind, text
@@ -45,7 +45,7 @@ def ending(status: int) -> str:
     )
 
 
-class Group:
+class ProcessGroup:
     """A child with all that it starts, out of the reach of Ctrl-C, which is ours to answer."""
 
     def __init__(self, command: Sequence[str], **options: Any) -> None:
@@ -82,11 +82,13 @@ class Child:
             subprocess.PIPE,
         )
         try:
-            self._group = Group(
+            self._group = ProcessGroup(
                 wrap(command), stdin=pipe, stdout=pipe, stderr=self._output, env=variables
             )
         except OSError as error:
-            raise Failure("crashed", f"{python} cannot be started: {error.strerror}", "") from error
+            raise WorkerFailure(
+                "crashed", f"{python} cannot be started: {error.strerror}", ""
+            ) from error
         self._process, self.is_closed = self._group.process, False
 
     def call(
@@ -107,13 +109,13 @@ class Child:
         if replies and "error" not in replies[0][0]:
             return replies[0]
         if replies:
-            raise Failure("raised", replies[0][0]["error"].strip(), self.output)
+            raise WorkerFailure("raised", replies[0][0]["error"].strip(), self.output)
         if thread.is_alive():
             self.close()
-            raise Failure("hung", f"no answer within {seconds:g} s", self.output)
+            raise WorkerFailure("hung", f"no answer within {seconds:g} s", self.output)
         self.close(patience=2)
         status = self._process.returncode or 0
-        raise Failure("crashed", f"the process died: {ending(status)}", self.output)
+        raise WorkerFailure("crashed", f"the process died: {ending(status)}", self.output)
 
     @property
     def is_alive(self) -> bool:

@@ -133,7 +133,7 @@ PIECES = [
 def test_any_file_is_read_or_refused(tmp_path, data):
     (path := tmp_path / "r.txt").write_bytes(data)
     try:
-        requirement_files.read(str(path), requirement_files.Listed())
+        requirement_files.read(str(path), requirement_files.RequirementList())
         assert gpumend.plan(files=[path], gpus=["sm_86"], offline=True).reasons
     except gpumend.InputError as error:
         assert "\n" not in str(error)
@@ -236,7 +236,7 @@ def test_a_version_is_called_newer_only_if_it_is(pin, said):
 def test_options_are_read_as_pip_reads_them(tmp_path):
     inner = "--pre\n--index http://127.0.0.1/b\n--use-feature fast-deps\n-r more.txt"
     files = {"r.txt": "--pre\n-i http://127.0.0.1/a\n-c c.txt", "c.txt": inner, "more.txt": "jax"}
-    listed = requirement_files.Listed()
+    listed = requirement_files.RequirementList()
     requirement_files.read(str(write_tree(tmp_path, files) / "r.txt"), listed)
     assert listed.options == ["--pre", "--index-url", "http://127.0.0.1/b"]
     assert [line for line, _ in listed.requirements] == ["jax"]

@@ -12,11 +12,11 @@ from prometheus_client.parser import text_string_to_metric_families
 from rich.cells import cell_len
 
 from gpumend.model.errors import InputError
-from gpumend.model.monitor import CardSample, Instance, MachineSample, Process
+from gpumend.model.monitor import CardSample, GpuProcess, Instance, MachineSample
 from gpumend.monitor.clients import load_between, parse_fdinfo
 from gpumend.monitor.counters import interpret
 from gpumend.monitor.export import Prometheus
-from gpumend.monitor.log import Log
+from gpumend.monitor.log import SampleLog
 from gpumend.render.dashboard import Dashboard
 from tests.flows.staging import script
 
@@ -130,7 +130,7 @@ except OSError:
 
 
 def sample(name=NASTY, cards=1, **values):
-    busy = (Process(1, name, name, 1 << 30, 5, _command=name),)
+    busy = (GpuProcess(1, name, name, 1 << 30, 5, _command=name),)
     gpus = (
         CardSample(n, name, "amd", "0000:01:00.0", processes=busy, **values) for n in range(cards)
     )
@@ -166,7 +166,7 @@ def test_every_size_is_filled_and_never_overrun(width, height, cards, name, has_
 
 def test_names_stay_text_in_logs_and_metrics(tmp_path):
     for name in ("a.csv", "a.jsonl", "a.csv"):
-        Log(str(tmp_path / name)).take(sample(load_percent=50))
+        SampleLog(str(tmp_path / name)).take(sample(load_percent=50))
     with open(tmp_path / "a.csv", newline="", encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     assert [(row["name"][:2], row["name"].isprintable(), row["load_percent"]) for row in rows] == [
@@ -175,7 +175,7 @@ def test_names_stay_text_in_logs_and_metrics(tmp_path):
     assert json.loads((tmp_path / "a.jsonl").read_text())["gpus"][0]["name"] == NASTY
     (tmp_path / "notes.csv").write_text("mine")
     with pytest.raises(InputError, match="something else"):
-        Log(str(tmp_path / "notes.csv"))
+        SampleLog(str(tmp_path / "notes.csv"))
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     (exporter := Prometheus(str(port))).take(sample(load_percent=50))
@@ -215,7 +215,7 @@ def test_windows_counters():
     assert (reading.load_percent, reading.memory_used_bytes, processes) == (
         35,
         60,
-        [Process(9, None, None, 50, 30)],
+        [GpuProcess(9, None, None, 50, 30)],
     )
 
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpumend.measure.devices import Seat
+from gpumend.measure.devices import ChosenDevice
 from gpumend.measure.tune import tune
 from gpumend.model.results import Device, Figure
 
@@ -22,7 +22,9 @@ from gpumend.model.results import Device, Figure
     ],
 )
 def test_the_batch_grows_while_it_gains_and_a_step_stays_short(speed, tried, best):
-    seat = Seat(SimpleNamespace(offers=["training"]), Device("torch", "2.8", 0, "card"), None)
+    seat = ChosenDevice(
+        SimpleNamespace(offers=["training"]), Device("torch", "2.8", 0, "card"), None
+    )
 
     def measure(job):
         return Figure(job.name, job.dtype, job.size, job.unit, speed(job.options["batch"]))

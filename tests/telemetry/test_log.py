@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 
 from gpumend.model.errors import InputError
 from gpumend.model.monitor import CardSample, MachineSample
-from gpumend.monitor.log import Log
+from gpumend.monitor.log import SampleLog
 
 NAME = 'Radeon "Pro", \xe9'
 CARD = CardSample(index=0, name=NAME, vendor="amd", slot="0000:01:00.0", state="ok", load_percent=7)
 
 
 def add(path, time="new"):
-    Log(str(path)).take(MachineSample(time, (CARD,)))
+    SampleLog(str(path)).take(MachineSample(time, (CARD,)))
     return path.read_bytes()
 
 

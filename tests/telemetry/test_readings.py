@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 from gpumend.knowledge import peaks
-from gpumend.measure.devices import Seat
+from gpumend.measure.devices import ChosenDevice
 from gpumend.measure.rules import too_hot, why_low
 from gpumend.measure.stress import memory_to_take
 from gpumend.model.machine import Gpu
@@ -68,7 +68,7 @@ def test_stress_leaves_headroom():
     def taken(gpu, **reading):
         return (
             memory_to_take(
-                Seat(None, None, gpu),
+                ChosenDevice(None, None, gpu),
                 Reading(memory_total_bytes=16 * GIB, memory_used_bytes=GIB, **reading),
                 32 * GIB,
             )

@@ -35,7 +35,7 @@ class Loaded(NamedTuple):
     parent: Loaded | None
 
 
-class Failure(NamedTuple):
+class LoadFailure(NamedTuple):
     """A library that was not found or, where `path` is set, was found and is unusable.
 
     With `unread`, some places that the loader tries could not be read, and it may be in one.
@@ -64,7 +64,7 @@ class Process:
         self.search, self.files = search, files
         self.unread: dict[str, OSError] = {}  # by the place that is at fault; forks share it
         self.loaded: list[Loaded] = []
-        self.failures: list[Failure] = []
+        self.failures: list[LoadFailure] = []
         self.executable: Loaded | None = None
         self._by_name: dict[str, Loaded] = {}
         self._by_file: dict[tuple[int, int], Loaded] = {}
@@ -209,7 +209,7 @@ class Process:
             try:
                 library = self._read(name, path, via or reason, parent)
             except Malformed as error:  # the loader stops here, rather than look further
-                self.failures.append(Failure(name, parent, path, via or reason, str(error)))
+                self.failures.append(LoadFailure(name, parent, path, via or reason, str(error)))
                 return None
             except OSError as error:
                 if error.errno and not means_absent(error):
@@ -222,7 +222,7 @@ class Process:
             if library:
                 self._by_name[name] = library
                 return library
-        self.failures.append(Failure(name, parent, unread=tuple(unread)))
+        self.failures.append(LoadFailure(name, parent, unread=tuple(unread)))
         return None
 
     def _read(self, name: str, path: str, via: str, parent: Loaded | None) -> Loaded | None:

@@ -235,7 +235,7 @@ def stress(
       gpumend stress --duration 10m --max-temperature 83
     """
     from gpumend.cli.terminal import Terminal
-    from gpumend.measure.stress import Load, stress
+    from gpumend.measure.stress import StressLoad, stress
     from gpumend.render.results import status_line
 
     def measure(choice: Any, status: Status) -> Stress:
@@ -243,6 +243,6 @@ def stress(
             status.show(*(status_line(seconds, state) for state in states), log=True)
 
         dialog = Terminal(yes, err=True, before=status.show)
-        return stress(choice, Load(duration, memory, max_temperature), dialog, view)
+        return stress(choice, StressLoad(duration, memory, max_temperature), dialog, view)
 
     return measured(measure, shared)

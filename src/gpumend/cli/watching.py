@@ -14,7 +14,7 @@ from gpumend.cli.output import BROKEN, echo, show, takes_blocks, takes_escapes
 from gpumend.model.errors import InputError
 from gpumend.model.monitor import SOUND, MachineSample
 from gpumend.monitor.export import Prometheus
-from gpumend.monitor.log import Log
+from gpumend.monitor.log import SampleLog
 from gpumend.monitor.sampler import Sampler
 
 
@@ -65,7 +65,9 @@ def monitor(
     """
     if count and (once or as_json):
         raise InputError("--once and --json give one reading; for more, use --log FILE.jsonl")
-    sinks = [kind(given).take for kind, given in ((Prometheus, prometheus), (Log, log)) if given]
+    sinks = [
+        kind(given).take for kind, given in ((Prometheus, prometheus), (SampleLog, log)) if given
+    ]
 
     def passed_on(sample: MachineSample) -> MachineSample:
         for sink in sinks:

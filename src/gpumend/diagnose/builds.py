@@ -10,7 +10,7 @@ from gpumend.diagnose.advice import packages, shell
 from gpumend.diagnose.advice.builds import RIVALS, gpu_build
 from gpumend.diagnose.incomplete import has_lost_gpu_support
 from gpumend.diagnose.situation import Situation
-from gpumend.model.actions import Mention
+from gpumend.model.actions import Remark
 from gpumend.model.environment import Framework, Package
 from gpumend.model.findings import Finding, Severity, Step
 from gpumend.model.versions import release
@@ -197,7 +197,7 @@ def cannot_use_card(situation: Situation) -> Iterator[Finding]:
             and not lacks_ptx(framework.code)
         ):
             text = "Or keep this build and try it on ZLUDA, which runs only a part of CUDA"
-            steps += (Step(text, ("gpumend", "zluda", "install")).doing(Mention()),)
+            steps += (Step(text, ("gpumend", "zluda", "install")).doing(Remark()),)
         # Packages for AMD often pull in the default CUDA build of some other framework.
         incidental = _is_dependency(situation, framework) and framework.name != "torch"
         yield Finding(

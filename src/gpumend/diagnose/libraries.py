@@ -9,7 +9,7 @@ from gpumend.diagnose.advice import packages, shell
 from gpumend.diagnose.advice.libraries import restore
 from gpumend.diagnose.situation import Situation
 from gpumend.knowledge import cuda_libraries
-from gpumend.model.actions import Mention
+from gpumend.model.actions import Remark
 from gpumend.model.environment import Framework, Library, SymbolFault
 from gpumend.model.findings import Finding, Severity, Step
 from gpumend.model.versions import dotted, release
@@ -92,7 +92,7 @@ def _off_path(situation: Situation, framework: Framework, lacking: list[Library]
                 0,
                 Step(
                     "Make the link that is missing", link, root=path.startswith(("/usr", "/opt"))
-                ).doing(Mention()),
+                ).doing(Remark()),
             )
     severity: Severity = "error"
     evidence = [
@@ -108,9 +108,7 @@ def _off_path(situation: Situation, framework: Framework, lacking: list[Library]
             evidence.append("a program that imports torch first gets them through it")
         if release(framework.version) >= (1, 21):
             steps.append(
-                Step("Or call onnxruntime.preload_dlls() before creating a session").doing(
-                    Mention()
-                )
+                Step("Or call onnxruntime.preload_dlls() before creating a session").doing(Remark())
             )
     summary = (
         f"{framework.label} does not find {phrases.listed(x.soname for x in lacking)}, "
@@ -239,7 +237,7 @@ def _executable_stack(situation: Situation, framework: Framework) -> Iterator[Fi
                     "Allow it in this shell",
                 ),
                 Step(f"Or update {framework.distribution}; later builds do not ask for it").doing(
-                    Mention()
+                    Remark()
                 ),
             ),
             framework=framework.name,

@@ -10,7 +10,7 @@ from gpumend.diagnose.advice import system
 from gpumend.diagnose.advice.system import REBOOT, as_root
 from gpumend.diagnose.cards import why_unsupported
 from gpumend.diagnose.situation import Situation, is_driven, is_minor
-from gpumend.model.actions import Edit, Mention
+from gpumend.model.actions import Edit, Remark
 from gpumend.model.findings import Finding, Step
 from gpumend.model.machine import Gpu, KernelModule
 from gpumend.vendors.nvidia.branches import why_unserved
@@ -77,7 +77,7 @@ def _nouveau(situation: Situation, held: list[Gpu], stranded: list[Gpu]) -> Find
         f"Note the way back from a black screen. {situation.distribution.console}. Then run "
         "`gpumend undo`, or delete the blacklist and rebuild the initramfs"
     )
-    steps.insert(0, Step(way_back).doing(Mention()))
+    steps.insert(0, Step(way_back).doing(Remark()))
     for kernel in situation.kernels_without("nvidia"):
         text = f"First make sure that kernel {kernel} has NVIDIA's module"
         steps.insert(0, Step(text, ("modinfo", "-k", kernel, "nvidia")))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpumend.diagnose.situation import Situation
-from gpumend.model.actions import Assign, Await, Edit, Load, Mention, Packages, PointXla, Run
+from gpumend.model.actions import Assign, Await, Edit, Load, Packages, PointXla, Remark, Run
 from gpumend.model.environment import Environment
 from gpumend.model.facts import Facts
 from gpumend.model.findings import Finding, Report, Step
@@ -31,7 +31,7 @@ class Repair(NamedTuple):
 
     @property
     def is_settings(self) -> bool:
-        kinds = Assign | Load | PointXla | Mention
+        kinds = Assign | Load | PointXla | Remark
         return all(isinstance(step._action, kinds) for step in self.steps)
 
     @property
@@ -52,7 +52,7 @@ def repair_for(finding: Finding) -> Repair | None:
     """None where a person has to do some step before the last of gpumend's."""
     actions = [step._action for step in finding.steps]
     end = next((i for i, action in enumerate(actions) if isinstance(action, Await)), len(actions))
-    if None in actions[:end] or all(isinstance(action, Mention) for action in actions[:end]):
+    if None in actions[:end] or all(isinstance(action, Remark) for action in actions[:end]):
         return None
     return Repair(finding, finding.steps[:end], finding.steps[end:])
 

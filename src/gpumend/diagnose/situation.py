@@ -13,7 +13,7 @@ from gpumend.model.facts import JOB_VARIABLES, Facts
 from gpumend.model.findings import Finding, Gap, Severity
 from gpumend.model.machine import Gpu, KernelEvent, KernelModule, KfdNode, ModuleFile
 from gpumend.model.versions import Release, release
-from gpumend.systems.linux.distributions import Distribution
+from gpumend.systems.linux.distributions import LinuxDistribution
 from gpumend.vendors.amd import tables as rocm
 from gpumend.vendors.nvidia import tables as nvidia
 
@@ -23,7 +23,7 @@ _PASSTHROUGH = ("vfio-pci", "pci-stub", "pciback")
 _BIG_APUS = ("gfx942", "gfx1151")  # MI300A and Strix Halo are bought to compute on
 
 
-class Seat(NamedTuple):
+class VisibleDevice(NamedTuple):
     """A card as a program sees it."""
 
     gpu: Gpu
@@ -89,8 +89,8 @@ class Situation:
         return [gap for gap in self.facts.gaps if gap.topic in topics]
 
     @cached_property
-    def distribution(self) -> Distribution:
-        return Distribution(self.host)
+    def distribution(self) -> LinuxDistribution:
+        return LinuxDistribution(self.host)
 
     @cached_property
     def compute_cards(self) -> list[Gpu]:
@@ -186,28 +186,30 @@ class Situation:
     def events(self, *kinds: str) -> list[KernelEvent]:
         return [event for event in self.kernel.events if event.kind in kinds]
 
-    def chosen(self, vendor: str) -> list[Seat]:
+    def chosen(self, vendor: str) -> list[VisibleDevice]:
         """The visible cards, less an integrated GPU that a card would be used in place of."""
         seats = self.visible(vendor)
         has_card = any(not is_minor(gpu) for gpu in self.cards(vendor))
         return [seat for seat in seats if not (has_card and is_minor(seat.gpu))]
 
-    def seats(self, vendor: str) -> list[Seat]:
+    def seats(self, vendor: str) -> list[VisibleDevice]:
         """The cards that a build must serve: the visible ones or, until some are, all."""
         cards = self.cards(vendor)
         if vendor == "nvidia":
             cards = self.nvidia_devices or sharing_a_driver(cards)
         major = [gpu for gpu in cards if not is_minor(gpu)] or cards
         known = {seat.gpu.slot: seat for seat in self.amd_devices}
-        return self.chosen(vendor) or [known.get(gpu.slot, Seat(gpu, gpu.arch)) for gpu in major]
+        return self.chosen(vendor) or [
+            known.get(gpu.slot, VisibleDevice(gpu, gpu.arch)) for gpu in major
+        ]
 
-    def visible(self, vendor: str) -> list[Seat]:
+    def visible(self, vendor: str) -> list[VisibleDevice]:
         """In the order that a program numbers them."""
         if vendor == "nvidia":
             return self._visible_nvidia
         if vendor == "amd":
             return self.amd_masks[-1][1] if self.amd_masks else self.amd_devices
-        return [Seat(gpu, gpu.arch) for gpu in self.cards(vendor) if gpu.module]
+        return [VisibleDevice(gpu, gpu.arch) for gpu in self.cards(vendor) if gpu.module]
 
     @cached_property
     def nvidia_devices(self) -> list[Gpu]:
@@ -217,7 +219,7 @@ class Situation:
         return given or held if self.host.container else held
 
     @cached_property
-    def _visible_nvidia(self) -> list[Seat]:
+    def _visible_nvidia(self) -> list[VisibleDevice]:
         cards = self.nvidia_devices
         if self.facts.cuda.status == 0 and self.facts.cuda.devices:
             seats = []
@@ -229,7 +231,7 @@ class Situation:
                     or (g.arch == device.arch and (not device.slot or not g.pci_id))
                 )
                 if gpu := next(same, None):
-                    seats.append(Seat(gpu, gpu.arch))
+                    seats.append(VisibleDevice(gpu, gpu.arch))
             return seats
         mask = self.facts.variable("CUDA_VISIBLE_DEVICES")
         indexes = None if mask is None else masks.cuda_mask(mask, [gpu.uuid for gpu in cards])
@@ -237,11 +239,12 @@ class Situation:
         if indexes and by_speed and "GPU-" not in (mask or "") and len({g.name for g in cards}) > 1:
             indexes = None  # only the driver knows which card such a number means
         return [
-            Seat(g, g.arch) for g in (cards if indexes is None else [cards[i] for i in indexes])
+            VisibleDevice(g, g.arch)
+            for g in (cards if indexes is None else [cards[i] for i in indexes])
         ]
 
     @cached_property
-    def amd_devices(self) -> list[Seat]:
+    def amd_devices(self) -> list[VisibleDevice]:
         """The devices that ROCr enumerates, before any mask."""
         by_slot = {gpu.slot: gpu for gpu in self.cards("amd")}
         nodes = [node for node in self.kernel.kfd if node.slot in by_slot]
@@ -254,11 +257,11 @@ class Situation:
             name = next((name for name in names if self.facts.variable(name) is not None), None)
             pose = rocm.override_target(self.facts.variable(name) or "") if name else None
             gpu = by_slot[node.slot or ""]
-            seats.append(Seat(gpu, pose or gpu.arch, node, name, number))
+            seats.append(VisibleDevice(gpu, pose or gpu.arch, node, name, number))
         return seats
 
     @cached_property
-    def amd_masks(self) -> list[tuple[str, list[Seat]]]:
+    def amd_masks(self) -> list[tuple[str, list[VisibleDevice]]]:
         """Each mask that applies, in order, with the devices that it leaves."""
         hip = "HIP_VISIBLE_DEVICES"
         if self.facts.variable(hip) is None:

@@ -9,7 +9,7 @@ from gpumend.knowledge.tables import rows
 
 
 @dataclass(frozen=True)
-class Cause:
+class CauseNotes:
     """The long form of one id."""
 
     id: str
@@ -23,9 +23,9 @@ class Cause:
 
 
 @cache
-def causes() -> dict[str, Cause]:
+def causes() -> dict[str, CauseNotes]:
     known = (
-        Cause(**{**row, "confirm": tuple(row.get("confirm", ()))})
+        CauseNotes(**{**row, "confirm": tuple(row.get("confirm", ()))})
         for row in rows("causes", "causes")
     )
     return {cause.id: cause for cause in known}

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from gpumend.children import Failure
+from gpumend.children import WorkerFailure
 from gpumend.measure import rules as results
 from gpumend.measure import timing, tune
-from gpumend.measure.devices import CannotRun, Choice, Devices, Seat
+from gpumend.measure.devices import CannotRun, Choice, ChosenDevice, Devices
 from gpumend.measure.failures import as_finding, brief, explained
 from gpumend.measure.numerics.statistics import median_interval
 from gpumend.model.findings import Finding
@@ -29,19 +29,19 @@ class Scope:
 
 
 class Measurer:
-    def __init__(self, seat: Seat, sensors: Sensors, scope: Scope, choice: Choice) -> None:
+    def __init__(self, seat: ChosenDevice, sensors: Sensors, scope: Scope, choice: Choice) -> None:
         self._seat, self._sensors, self._scope, self._choice = seat, sensors, scope, choice
         self._worker = seat.take()
         self.findings: list[Finding] = []
 
-    def measure(self, job: timing.Job) -> Figure:
+    def measure(self, job: timing.TimedJob) -> Figure:
         seat, figure = self._seat, Figure(job.name, job.dtype, job.size, job.unit)
         self._choice.progress(f"{seat.device}: {job.name}, {job.dtype}, {job.size}")
         try:
             timer = timing.Timer(self._worker, job)
             with self._sensors.watching(seat.gpu.slot if seat.gpu else None) as readings:
                 samples = timer.samples(self._scope.seconds)
-        except Failure as failure:
+        except WorkerFailure as failure:
             if seat.lacks(job.name, job.dtype, failure):
                 return replace(figure, note="not supported")
             self._worker.close()
@@ -104,7 +104,7 @@ def bench(choice: Choice, scope: Scope) -> Benchmark:
                     findings += measurer.findings
         except CannotRun as refusal:
             return Benchmark(refusal.verdict, refusal.summary, refusal.findings)
-        except Failure as failure:
+        except WorkerFailure as failure:
             findings += [*explained(failure), as_finding("Opening the device", failure)]
     if findings:
         return Benchmark("broken", findings[0].summary, tuple(dict.fromkeys(findings)), tuple(done))

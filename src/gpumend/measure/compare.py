@@ -12,11 +12,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from gpumend.children import Failure, Group
+from gpumend.children import ProcessGroup, WorkerFailure
 from gpumend.measure import timing
 from gpumend.measure.bench import Scope
 from gpumend.measure.credentials import masked
-from gpumend.measure.devices import CannotRun, Choice, Devices, Seat
+from gpumend.measure.devices import CannotRun, Choice, ChosenDevice, Devices
 from gpumend.measure.failures import as_finding, explained
 from gpumend.measure.numerics.statistics import compare
 from gpumend.model.errors import InputError
@@ -74,7 +74,7 @@ def _runner(text: str, metric: re.Pattern[str] | None, seconds: float) -> Callab
 def _run(words: list[str], variables: dict[str, str], seconds: float) -> str:
     pipe = subprocess.PIPE
     try:
-        group = Group(
+        group = ProcessGroup(
             words, stdin=subprocess.DEVNULL, stdout=pipe, stderr=subprocess.STDOUT, env=variables
         )
     except OSError as error:
@@ -118,7 +118,7 @@ def _metric(pattern: re.Pattern[str], output: str, command: str) -> float:
 
 
 def _of_seats(
-    one: Seat, other: Seat, scope: Scope, pairs: int, choice: Choice
+    one: ChosenDevice, other: ChosenDevice, scope: Scope, pairs: int, choice: Choice
 ) -> Iterator[Difference]:
     workers = one.take(), other.take()
     sizes = scope.sizes or ((1024,) if one.device.is_cpu else (4096,))
@@ -131,7 +131,7 @@ def _of_seats(
             choice.progress(name)
             try:
                 a, b = (timing.Timer(worker, job) for worker in workers)
-            except Failure as failure:
+            except WorkerFailure as failure:
                 if one.lacks(job.name, job.dtype, failure):
                     continue
                 raise
@@ -149,7 +149,7 @@ def _environments(a: str, b: str, scope: Scope, pairs: int, choice: Choice) -> C
             differences = tuple(_of_seats(one, other, scope, pairs, choice))
         except CannotRun as refusal:
             return Comparison(refusal.verdict, refusal.summary, refusal.findings, a, b)
-        except Failure as failure:
+        except WorkerFailure as failure:
             findings = (*explained(failure), as_finding("A benchmark", failure))
             return Comparison("broken", findings[0].summary, findings, a, b)
     return _concluded(f"{a}: {one.device}", f"{b}: {other.device}", differences)

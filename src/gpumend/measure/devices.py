@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from gpumend.children import Failure
+from gpumend.children import WorkerFailure
 from gpumend.diagnose.diagnose import diagnose
 from gpumend.diagnose.situation import VENDOR_OF, Situation, is_minor
 from gpumend.measure.failures import brief, explained
@@ -48,14 +48,14 @@ class CannotRun(Exception):
 
 
 @dataclass(frozen=True)
-class Seat:
+class ChosenDevice:
     """A device with its worker, which other seats of the framework may share."""
 
     worker: Worker
     device: Device
     gpu: Gpu | None
 
-    def lacks(self, operator: str, dtype: str, failure: Failure) -> bool:
+    def lacks(self, operator: str, dtype: str, failure: WorkerFailure) -> bool:
         """Whether a failure only means that this is not offered here."""
         arch = self.device.arch
         return failure.kind == "raised" and is_unsupported(failure.text, operator, dtype, arch)
@@ -121,9 +121,9 @@ class Devices:
         has_torch = any(worker.framework == "torch" for worker in self._workers)
         return tuple(self._zluda.notes()) if self._zluda and has_torch else ()
 
-    def own_worker(self, seat: Seat) -> Seat:
+    def own_worker(self, seat: ChosenDevice) -> ChosenDevice:
         self._workers.append(seat.worker.another())
-        return Seat(self._workers[-1], seat.device, seat.gpu)
+        return ChosenDevice(self._workers[-1], seat.device, seat.gpu)
 
     def _from_check(self) -> list[Finding]:
         return [finding for finding in self.examined.report.findings if finding.severity == "error"]
@@ -183,7 +183,7 @@ class Devices:
             else:
                 yield visible[index] if len(visible) == len(names) else by_name
 
-    def seats(self, framework: str) -> list[Seat]:
+    def seats(self, framework: str) -> list[ChosenDevice]:
         environment, on_cpu = self.examined.facts.environment, self._indexes is None
         worker = Worker(
             environment.python if environment else "python",
@@ -203,10 +203,10 @@ class Devices:
         try:
             worker.start()
             if not worker.names:
-                raise Failure(
+                raise WorkerFailure(
                     "raised", f"it lists no {'processor' if on_cpu else 'GPU'}", worker.output
                 )
-        except Failure as failure:
+        except WorkerFailure as failure:
             summary = f"{framework} could not start on the {'CPU' if on_cpu else 'GPU'}."
             own = Finding(
                 "numerics.crash",
@@ -219,7 +219,7 @@ class Devices:
             known = [] if on_cpu else self._from_check()
             raise CannotRun("broken", [*(known or explained(failure)), own]) from failure
         seats = [
-            Seat(
+            ChosenDevice(
                 worker,
                 Device(framework, worker.version, index, name, gpu.arch if gpu else None, on_cpu),
                 gpu,

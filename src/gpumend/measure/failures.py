@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from gpumend.children import Failure
+from gpumend.children import WorkerFailure
 from gpumend.model.errors import InputError
 from gpumend.model.findings import Finding, Step
 
 
-def brief(failure: Failure) -> str:
+def brief(failure: WorkerFailure) -> str:
     """A process that died has only its last line of output to say why."""
     last = failure.output.strip().rpartition("\n")[2] if failure.kind == "crashed" else ""
     return " ".join(f"{failure.text}{f', after: {last}' if last else ''}".split())[:300]
 
 
-def explained(failure: Failure) -> list[Finding]:
+def explained(failure: WorkerFailure) -> list[Finding]:
     """The causes that its text makes plain."""
     import io
 
@@ -29,7 +29,7 @@ def explained(failure: Failure) -> list[Finding]:
     return list(told.findings[:1]) if told.verdict == "broken" else []
 
 
-def as_finding(what: str, failure: Failure) -> Finding:
+def as_finding(what: str, failure: WorkerFailure) -> Finding:
     cause, verb = (
         ("numerics.hang", "hung") if failure.kind == "hung" else ("numerics.crash", "failed")
     )

@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpumend.children import Failure
+from gpumend.children import WorkerFailure
 from gpumend.diagnose import phrases
 from gpumend.knowledge.kernel_messages import recognise
 from gpumend.measure import rules as results
-from gpumend.measure.devices import CannotRun, Choice, Devices, Seat
+from gpumend.measure.devices import CannotRun, Choice, ChosenDevice, Devices
 from gpumend.measure.failures import as_finding, explained
 from gpumend.measure.numerics.judge import is_square_of
 from gpumend.measure.numerics.packing import packed, unpacked
@@ -41,13 +41,13 @@ _LARGEST = {"fp32": 32, "fp16": 2}
 
 
 @dataclass(frozen=True)
-class Load:
+class StressLoad:
     seconds: float = 120
     memory: int | None = None  # MiB on each device
     temperature: float | None = None
 
 
-def memory_to_take(seat: Seat, reading: Reading, available: int) -> int:
+def memory_to_take(seat: ChosenDevice, reading: Reading, available: int) -> int:
     """`available` is the system's own, which an integrated GPU or the processor shares."""
     gpu = seat.gpu
     if gpu is None or gpu.integrated:
@@ -66,7 +66,7 @@ class _Burner(threading.Thread):
     """One device's load."""
 
     def __init__(
-        self, seat: Seat, memory: int, ready: threading.Barrier, done: threading.Event
+        self, seat: ChosenDevice, memory: int, ready: threading.Barrier, done: threading.Event
     ) -> None:
         super().__init__(daemon=True)
         self.seat, self._memory, self._ready, self._done = seat, memory, ready, done
@@ -74,7 +74,7 @@ class _Burner(threading.Thread):
         self.tflops: float | None = None
         self.is_burning = threading.Event()
         self.is_dropped = False
-        self.failure: Failure | None = None
+        self.failure: WorkerFailure | None = None
 
     def _prepare(self) -> None:
         worker, device, random = self.seat.take(), self.seat.device, np.random.default_rng()
@@ -113,12 +113,12 @@ class _Burner(threading.Thread):
             everything = self.state.blocks + self._blocks
             while self.state.blocks < everything:
                 self._burn(last=True)
-        except Failure as failure:
+        except WorkerFailure as failure:
             self.failure = None if self.is_dropped else failure
         except threading.BrokenBarrierError:  # the test is over
             pass
         except Exception as error:  # a load that has ended must not pass for a sound card
-            self.failure = Failure(
+            self.failure = WorkerFailure(
                 "crashed", f"gpumend failed, which is worth reporting: {error!r}", ""
             )
 
@@ -132,9 +132,9 @@ class _Burner(threading.Thread):
 class _Test:
     def __init__(
         self,
-        seats: list[Seat],
+        seats: list[ChosenDevice],
         sensors: Sensors,
-        load: Load,
+        load: StressLoad,
         view: Callable[[float, Sequence[Stressed]], None],
     ) -> None:
         self._sensors, self._load, self._view = sensors, load, view
@@ -147,10 +147,10 @@ class _Test:
         self.findings: list[Finding] = []
         self.seconds = 0.0
 
-    def reading(self, seat: Seat) -> Reading:
+    def reading(self, seat: ChosenDevice) -> Reading:
         return self._readings.get(seat.gpu.slot if seat.gpu else "", Reading())
 
-    def _budget(self, seat: Seat) -> int:
+    def _budget(self, seat: ChosenDevice) -> int:
         """Also holds the frameworks to it whose allocators take twice what they are asked for."""
         memory = memory_to_take(seat, self.reading(seat), host_memory()[1])
         memory = memory if self._load.memory is None else self._load.memory * _MIB
@@ -223,7 +223,7 @@ class _Test:
                 yield as_finding(f"Under load, {burner.seat.device}", burner.failure)
 
 
-def _in_use(seat: Seat, reading: Reading, facts: Facts) -> str | None:
+def _in_use(seat: ChosenDevice, reading: Reading, facts: Facts) -> str | None:
     """Read before our own worker started. A desktop's drawing does not count."""
     gpu = seat.gpu
     computing = any(
@@ -239,7 +239,7 @@ def _in_use(seat: Seat, reading: Reading, facts: Facts) -> str | None:
     )
 
 
-def _logged(seats: list[Seat], before: Counter[str]) -> Iterator[Finding]:
+def _logged(seats: list[ChosenDevice], before: Counter[str]) -> Iterator[Finding]:
     names = {seat.gpu.slot: seat.gpu.name for seat in seats if seat.gpu}
     lines = Counter(read_lines(Reader())) - before if names else ()
     for event in filter(None, map(recognise, lines)):
@@ -249,7 +249,10 @@ def _logged(seats: list[Seat], before: Counter[str]) -> Iterator[Finding]:
 
 
 def stress(
-    choice: Choice, load: Load, dialog: Dialog, view: Callable[[float, Sequence[Stressed]], None]
+    choice: Choice,
+    load: StressLoad,
+    dialog: Dialog,
+    view: Callable[[float, Sequence[Stressed]], None],
 ) -> Stress:
     with Devices(choice) as devices:
         facts = devices.examined.facts

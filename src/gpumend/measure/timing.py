@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from gpumend.measure.devices import Seat
+from gpumend.measure.devices import ChosenDevice
 from gpumend.measure.worker import Worker
 from gpumend.model.results import DTYPES
 
@@ -17,7 +17,7 @@ _LEAST, _MOST = 6, 100  # samples
 _SIZES = (256, 512, 1024, 2048, 4096)
 
 
-class Job(NamedTuple):
+class TimedJob(NamedTuple):
     name: str
     dtype: str
     size: str
@@ -28,16 +28,16 @@ class Job(NamedTuple):
     operations: float = 0  # roughly, in 10^12, for one round
 
 
-def matmul(size: int, dtype: str) -> Job:
+def matmul(size: int, dtype: str) -> TimedJob:
     operations, options = 2 * size**3 / 1e12, {"size": size, "dtype": dtype}
-    return Job("matmul", dtype, str(size), "TFLOPS", operations, "matmul", options, operations)
+    return TimedJob("matmul", dtype, str(size), "TFLOPS", operations, "matmul", options, operations)
 
 
 def _convolving(shape: dict[str, int]) -> float:
     return 18 * shape["batch"] * shape["channels"] ** 2 * shape["side"] ** 2 / 1e12
 
 
-def model_size(seat: Seat) -> dict[str, int]:
+def model_size(seat: ChosenDevice) -> dict[str, int]:
     return (
         {"batch": 16, "channels": 32, "side": 32}
         if seat.device.is_cpu
@@ -45,9 +45,9 @@ def model_size(seat: Seat) -> dict[str, int]:
     )
 
 
-def training(seat: Seat, dtype: str, batch: int | None = None) -> Job:
+def training(seat: ChosenDevice, dtype: str, batch: int | None = None) -> TimedJob:
     options = {**model_size(seat), **({"batch": batch} if batch else {})}
-    return Job(
+    return TimedJob(
         "training",
         dtype,
         f"batch {options['batch']}",
@@ -59,14 +59,16 @@ def training(seat: Seat, dtype: str, batch: int | None = None) -> Job:
     )
 
 
-def jobs(seat: Seat, sizes: tuple[int, ...] = ()) -> Iterator[Job]:
+def jobs(seat: ChosenDevice, sizes: tuple[int, ...] = ()) -> Iterator[TimedJob]:
     """Each type's products come smallest first."""
     dtypes, on_cpu = seat.offered(DTYPES), seat.device.is_cpu
     yield from (matmul(size, dtype) for dtype in dtypes for size in sorted(sizes or _SIZES))
     count = 1 << 25  # floats: with three such arrays, more than any cache holds
-    yield Job("memory", "fp32", "384 MiB", "GB/s", 12 * count / 1e9, "memory", {"count": count})
+    yield TimedJob(
+        "memory", "fp32", "384 MiB", "GB/s", 12 * count / 1e9, "memory", {"count": count}
+    )
     for name, upward in () if on_cpu else (("transfer to", True), ("transfer from", False)):
-        yield Job(
+        yield TimedJob(
             name,
             "fp32",
             "128 MiB",
@@ -79,7 +81,7 @@ def jobs(seat: Seat, sizes: tuple[int, ...] = ()) -> Iterator[Job]:
     operations = _convolving(shape)
     for dtype in dtypes:
         size = f"{shape['channels']} channels"
-        yield Job(
+        yield TimedJob(
             "convolution",
             dtype,
             size,
@@ -95,7 +97,7 @@ def jobs(seat: Seat, sizes: tuple[int, ...] = ()) -> Iterator[Job]:
 class Timer:
     """Making one prepares the job and warms it up. Every sample ends by waiting for the device."""
 
-    def __init__(self, worker: Worker, job: Job) -> None:
+    def __init__(self, worker: Worker, job: TimedJob) -> None:
         self._worker, self._job, self._count = worker, job, 1
         worker.call("clear", precision=job.dtype)
         worker.call("prepare", name=job.name, kind=job.kind, options=job.options)

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import TypeVar
 
 from gpumend.measure import timing
-from gpumend.measure.devices import Seat
+from gpumend.measure.devices import ChosenDevice
 from gpumend.model.errors import InputError
 from gpumend.model.results import DTYPES, Best, Figure, Measured
 
@@ -36,13 +36,17 @@ _PRECISION = {
 }
 
 
-def tune(seat: Seat, measure: Callable[[timing.Job], Figure], wanted: Sequence[str]) -> Measured:
+def tune(
+    seat: ChosenDevice, measure: Callable[[timing.TimedJob], Figure], wanted: Sequence[str]
+) -> Measured:
     """One setting after another, each with the best of those before it."""
     if "training" not in seat.worker.offers:
         raise InputError("--tune needs PyTorch, TensorFlow or JAX")
     figures: list[Figure] = []
 
-    def best(values: Iterable[T], job: Callable[[T], timing.Job], *, rising: bool = False) -> T:
+    def best(
+        values: Iterable[T], job: Callable[[T], timing.TimedJob], *, rising: bool = False
+    ) -> T:
         """`values` come cheapest first. If `rising`, it stops at the second that gains nothing."""
         rest = iter(values)
         chosen, speed, misses = next(rest), 0.0, 0
@@ -54,10 +58,12 @@ def tune(seat: Seat, measure: Callable[[timing.Job], Figure], wanted: Sequence[s
                 break
         return chosen
 
-    def pictures(name: str, dtype: str, batch: int, size: str = "", **more: object) -> timing.Job:
+    def pictures(
+        name: str, dtype: str, batch: int, size: str = "", **more: object
+    ) -> timing.TimedJob:
         job = timing.training(seat, dtype, batch)
         kind, options = "loader" if more else "training", {**job.options, **more}
-        return timing.Job(name, dtype, size or job.size, "images/s", batch, kind, options)
+        return timing.TimedJob(name, dtype, size or job.size, "images/s", batch, kind, options)
 
     def batches(size: int) -> Iterator[int]:
         """It doubles, while a step at the last speed would stay short."""
@@ -77,7 +83,7 @@ def tune(seat: Seat, measure: Callable[[timing.Job], Figure], wanted: Sequence[s
     ]
     if "loader" in seat.worker.offers:
 
-        def loading(name: str, size: str, workers: int, pinned: bool) -> timing.Job:
+        def loading(name: str, size: str, workers: int, pinned: bool) -> timing.TimedJob:
             return pictures(name, dtype, batch, size, workers=workers, pinned=pinned)
 
         cores = (

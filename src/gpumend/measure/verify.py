@@ -8,9 +8,9 @@ from functools import partial
 
 import numpy as np
 
-from gpumend.children import Failure
+from gpumend.children import WorkerFailure
 from gpumend.measure import rules as results
-from gpumend.measure.devices import CannotRun, Choice, Devices, Seat
+from gpumend.measure.devices import CannotRun, Choice, ChosenDevice, Devices
 from gpumend.measure.failures import as_finding, brief, explained
 from gpumend.measure.numerics import cases, training
 from gpumend.measure.numerics.judge import Judgement, judge, judge_copy, judge_random, worst
@@ -28,10 +28,10 @@ _MOST_HANGS = 3  # by then the card itself is stuck
 class Examination:
     """Of one device."""
 
-    def __init__(self, seat: Seat, seed: int, progress: Callable[[str], None]) -> None:
+    def __init__(self, seat: ChosenDevice, seed: int, progress: Callable[[str], None]) -> None:
         self._seat, self._worker, self._progress = seat, seat.take(), progress
         self._random = np.random.default_rng(seed)
-        self.failures: list[Failure] = []
+        self.failures: list[WorkerFailure] = []
 
     def _evaluate(self, name: str, dtype: str, case: cases.Case) -> list[Judgement]:
         upstream = [] if case.upstream is None else [case.upstream]
@@ -51,7 +51,7 @@ class Examination:
         ):
             try:
                 output, *gradients = self._evaluate(name, dtype, case)
-            except Failure as failure:
+            except WorkerFailure as failure:
                 if case.upstream is None or failure.kind == "hung":
                     raise
                 gradients = [self._failed(name, dtype, failure)]
@@ -93,7 +93,7 @@ class Examination:
 
         return {"backward": training.judge_training(task, start, train, self._random)}
 
-    def _failed(self, name: str, dtype: str, failure: Failure) -> Judgement:
+    def _failed(self, name: str, dtype: str, failure: WorkerFailure) -> Judgement:
         if self._seat.lacks(name, dtype, failure):
             return Judgement("unsupported", detail=brief(failure))
         self._worker.close()  # after an error on the card, every later call would repeat it
@@ -128,7 +128,7 @@ class Examination:
                 judged = (
                     {"forward": Judgement("skipped", detail="after a hang")} if is_stuck else run()
                 )
-            except Failure as failure:
+            except WorkerFailure as failure:
                 judged = {"forward": self._failed(name, dtype, failure)}
                 hung += [name] * (failure.kind == "hung")
             peer = next(copied_to) if name == "peer-copy" else None
@@ -137,7 +137,7 @@ class Examination:
 
 
 def _verify_seats(
-    seats: list[Seat], seed: int, only: Sequence[str], choice: Choice
+    seats: list[ChosenDevice], seed: int, only: Sequence[str], choice: Choice
 ) -> Iterator[tuple[Verified, list[Finding]]]:
     for seat in seats:
         examination = Examination(seat, seed, choice.progress)
@@ -171,7 +171,7 @@ def verify(choice: Choice, seed: int = 0, only: Sequence[str] = ()) -> Verificat
                 seats[0].worker.close()
             except CannotRun as refusal:
                 findings += refusal.findings
-            except Failure as failure:
+            except WorkerFailure as failure:
                 findings += [
                     *explained(failure),
                     as_finding(f"Opening a device in {framework}", failure),

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gpumend.children import Child, Failure
+from gpumend.children import Child, WorkerFailure
 from gpumend.model.results import BARE
 from gpumend.zluda.launch import ZludaRun
 
@@ -42,7 +42,7 @@ class Worker:
 
     def start(self) -> Child:
         if self._is_over:
-            raise Failure("crashed", "it was stopped", "")
+            raise WorkerFailure("crashed", "it was stopped", "")
         if self._child is None:
             # A run on the processor leaves the cards alone.
             only_cpu = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": "-1"} if self.on_cpu else {}
@@ -79,7 +79,7 @@ class Worker:
     ) -> tuple[dict[str, Any], list[bytes]]:
         try:
             return self.start().call(method, self.timeout, blobs, **arguments)
-        except Failure as failure:
+        except WorkerFailure as failure:
             if failure.kind != "raised":
                 self.close()
             raise

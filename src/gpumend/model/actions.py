@@ -108,8 +108,8 @@ class Await:
 
 
 @record
-class Mention:
+class Remark:
     """A remark, or another way: the repair is whole without it."""
 
 
-Action = Assign | Load | PointXla | RewriteSettings | Packages | Run | Edit | Await | Mention
+Action = Assign | Load | PointXla | RewriteSettings | Packages | Run | Edit | Await | Remark

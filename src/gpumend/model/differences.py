@@ -9,7 +9,7 @@ from gpumend.model.record import record
 
 
 @record
-class Change:
+class ChangedTrait:
     """One thing that is `a` on one machine and `b` on the other. None where it is absent."""
 
     what: str
@@ -29,7 +29,7 @@ class Diff:
     faulty: Literal["a", "b"] | None
     summary: str
     findings: tuple[Finding, ...]
-    changes: tuple[Change, ...]
+    changes: tuple[ChangedTrait, ...]
 
 
 @record
@@ -43,7 +43,7 @@ class Group:
     verified: str | None = None  # the summary of `verify`
     odd: bool = False
     unlike: str | None = None  # a node of that group
-    changes: tuple[Change, ...] = ()
+    changes: tuple[ChangedTrait, ...] = ()
 
 
 @record

@@ -11,7 +11,7 @@ SOUND: tuple[State, ...] = ("ok", "asleep", "withheld")
 
 
 @record
-class Process:
+class GpuProcess:
     pid: int
     name: str | None = None
     user: str | None = None
@@ -60,7 +60,7 @@ class CardSample:
     pcie_gt_per_s: float | None = None
     throttled: tuple[str, ...] = ()
     instances: tuple[Instance, ...] = ()
-    processes: tuple[Process, ...] = ()
+    processes: tuple[GpuProcess, ...] = ()
 
 
 @record

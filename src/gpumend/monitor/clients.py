@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from gpumend.model.monitor import Process
+from gpumend.model.monitor import GpuProcess
 from gpumend.probes.reader import Reader
 
 _KFD = "/sys/class/kfd/kfd"
@@ -77,18 +77,18 @@ class Clients:
                     if os.readlink(f"/proc/{pid}/fd/{descriptor}").startswith("/dev/dri/"):
                         yield int(pid), f"/proc/{pid}/fdinfo/{descriptor}"
 
-    def read(self) -> dict[str, list[Process]]:
+    def read(self) -> dict[str, list[GpuProcess]]:
         """By slot."""
         reader, now = Reader(), time.monotonic()
         if now - self._searched >= _SEARCH_EVERY:
             self._files, self._searched = list(self._search()), now
-        found: dict[tuple[str, int], Process] = {}
+        found: dict[tuple[str, int], GpuProcess] = {}
         seen = {}
         for pid, path in self._files:
             client = parse_fdinfo(reader.text(path) or "")
             if client is None or (key := (client.slot, client.id)) in seen:  # a copied descriptor
                 continue
-            seen[key], old = client, found.get((client.slot, pid), Process(pid))
+            seen[key], old = client, found.get((client.slot, pid), GpuProcess(pid))
             load = old.load_percent
             if before := self._last.get(key):
                 load = round(
@@ -100,11 +100,11 @@ class Clients:
         for slot, number in self._kfd_ids.items():
             for path in reader.glob(_KFD, f"proc/*/vram_{number}"):
                 if (name := path.split("/")[-2]).isdecimal() and (size := reader.number(path)):
-                    old = found.get((slot, int(name)), Process(int(name)))
+                    old = found.get((slot, int(name)), GpuProcess(int(name)))
                     found[slot, old.pid] = replace(
                         old, memory_bytes=max(size, old.memory_bytes or 0)
                     )
-        by_slot: dict[str, list[Process]] = {}
+        by_slot: dict[str, list[GpuProcess]] = {}
         for (slot, _), process in found.items():
             if process.memory_bytes or process.load_percent:
                 by_slot.setdefault(slot, []).append(process)
@@ -120,7 +120,7 @@ def _user(number: int) -> str:
     return str(number)
 
 
-def named(process: Process) -> Process:
+def named(process: GpuProcess) -> GpuProcess:
     """On Linux."""
     reader, folder = Reader(), f"/proc/{process.pid}"
     with suppress(OSError):

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from gpumend.model.machine import Gpu
-from gpumend.model.monitor import Process
+from gpumend.model.monitor import GpuProcess
 from gpumend.model.readings import Reading
 
 _PATHS = (
@@ -29,7 +29,7 @@ def _of(luid: int, values: Values) -> list[tuple[int, str, float]]:
 
 def interpret(
     luid: int, total: int | None, counters: Sequence[Values]
-) -> tuple[Reading, list[Process]]:
+) -> tuple[Reading, list[GpuProcess]]:
     """A card is as busy as its busiest engine."""
     engines, adapter, memory = (_of(luid, values) for values in counters)
     by_engine: dict[str, float] = {}
@@ -43,7 +43,7 @@ def interpret(
         memory_used_bytes=int(sum(value for _, _, value in adapter)) if adapter else None,
     )
     return reading, [
-        Process(pid, memory_bytes=int(size), load_percent=round(by_process.get(pid, 0), 1))
+        GpuProcess(pid, memory_bytes=int(size), load_percent=round(by_process.get(pid, 0), 1))
         for pid, _, size in memory
         if size
     ]
@@ -63,7 +63,7 @@ class Counters:
                     ids = "{:04x}:{:04x}".format(*numbers)
                     self._luids.setdefault(ids, []).append(values["adapterluid"])
 
-    def read(self) -> dict[str, tuple[Reading, list[Process]]]:
+    def read(self) -> dict[str, tuple[Reading, list[GpuProcess]]]:
         """By slot. The counters cannot be told apart for two cards of one model."""
         counters, models = self._query.read(), Counter(gpu.pci_id for gpu in self._gpus)
         found = {}

@@ -92,7 +92,7 @@ def _require_reading(line: str) -> None:
     raise _Unfit("its first line is something else than a reading in JSON; begin it with one")
 
 
-class Log:
+class SampleLog:
     """CSV where the name ends in .csv, and else JSON Lines. An existing log is only added to."""
 
     def __init__(self, path: str) -> None:

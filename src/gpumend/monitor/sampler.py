@@ -11,11 +11,11 @@ from dataclasses import fields, replace
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from gpumend.children import Child, Failure
+from gpumend.children import Child, WorkerFailure
 from gpumend.clock import timestamp
 from gpumend.model.facts import JOB_VARIABLES
 from gpumend.model.machine import Gpu
-from gpumend.model.monitor import CardSample, Instance, MachineSample, Process, State
+from gpumend.model.monitor import CardSample, GpuProcess, Instance, MachineSample, State
 from gpumend.model.readings import Reading
 from gpumend.monitor.clients import Clients, named
 from gpumend.monitor.counters import Counters
@@ -78,7 +78,7 @@ class _Nvml:
                     return {"state": "no-driver"}
                 self._child = Child(sys.executable, "nvml", os.environ)
             return self._child.call("read", _NVML_DEADLINE, processes=True)[0]
-        except Failure as failure:
+        except WorkerFailure as failure:
             self.close()
             self._failed = time.monotonic()
             self._reply = {"state": "no-driver" if failure.kind == "raised" else "not-answering"}
@@ -104,7 +104,9 @@ def _from_sysfs(gpu: Gpu, intel: IntelSensors) -> tuple[State, Reading]:
     return "ok", replace(reading, pcie_width=width, pcie_gt_per_s=speed)
 
 
-def _card(index: int, gpu: Gpu, state: State, now: Reading, processes: list[Process]) -> CardSample:
+def _card(
+    index: int, gpu: Gpu, state: State, now: Reading, processes: list[GpuProcess]
+) -> CardSample:
     largest = sorted(processes, key=lambda process: -(process.memory_bytes or 0))
     if not gpu.integrated:
         now = replace(now, shared_total_bytes=None, shared_used_bytes=None)
@@ -219,7 +221,9 @@ class Sampler:
                 replace(reading, memory_total_bytes=total, memory_used_bytes=total - free),
                 replace(gpu, integrated=True),
             )
-        card = _card(index, gpu, "ok", reading, [Process(**part) for part in values["processes"]])
+        card = _card(
+            index, gpu, "ok", reading, [GpuProcess(**part) for part in values["processes"]]
+        )
         return replace(card, instances=tuple(Instance(**part) for part in values["instances"]))
 
     def close(self) -> None:

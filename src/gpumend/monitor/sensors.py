@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from gpumend.children import Child, Failure
+from gpumend.children import Child, WorkerFailure
 from gpumend.model.machine import Gpu, KfdNode
 from gpumend.model.readings import Reading
 from gpumend.probes.reader import Reader
@@ -53,13 +53,13 @@ class Sensors:
         self._nvml: Child | None = None
         self.failure: str | None = None  # why readings have stopped coming
         if any(gpu.vendor == "nvidia" for gpu in gpus) and not would_load_a_module():
-            with suppress(Failure):
+            with suppress(WorkerFailure):
                 self._nvml = Child(sys.executable, "nvml", os.environ)
 
     def _ask_nvml(self) -> list[dict[str, Any]]:
         try:
             return list(self._nvml.call("read", _DEADLINE)[0]["readings"]) if self._nvml else []
-        except Failure as failure:
+        except WorkerFailure as failure:
             self.close()
             self.failure = f"NVML: {failure.text}"
             return []

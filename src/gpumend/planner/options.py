@@ -48,7 +48,7 @@ class Option(NamedTuple):
     published: Published | None = None
     recipe: Recipe | None = None
     override: rocm.Override | None = None
-    window: driver_choice.Window | None = None
+    window: driver_choice.DriverRange | None = None
     companions: tuple[tuple[str, str], ...] = ()
     warnings: tuple[str, ...] = ()
     cost: Cost = Cost()
@@ -250,7 +250,7 @@ def _cuda(option: Option, request: Request) -> Option:
     return option._replace(window=window, warnings=tuple(warnings), cost=Cost(defect=has_defect))
 
 
-def _driver(option: Option, window: driver_choice.Window, request: Request) -> None:
+def _driver(option: Option, window: driver_choice.DriverRange, request: Request) -> None:
     needs = f"{option} needs driver {driver_choice.written(window.least)} or later"
     if window.last and nvidia.branch_of(window.least) > window.last:
         raise Miss("driver", f"{needs}, and the last for the {request.card_names} is {window.last}")

@@ -156,7 +156,7 @@ def _newer(request: Request, wish: Wish, query: Query) -> Request:
 
 
 def requests(query: Query) -> list[Request]:
-    listed = requirement_files.Listed()
+    listed = requirement_files.RequirementList()
     listed.requirements += [(listed.concealed(line, ""), "") for line in query.requirements]
     for path in query.files:
         requirement_files.read(path, listed)

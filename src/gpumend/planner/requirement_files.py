@@ -37,7 +37,7 @@ _SECRET = "GPUMEND_SECRET_"
 
 
 @dataclass
-class Listed:
+class RequirementList:
     """Each requirement comes with its place, such as "a.txt, line 3: "."""
 
     requirements: list[tuple[str, str]] = field(default_factory=list)
@@ -122,7 +122,7 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def read(
-    path: str, into: Listed, *, constraints: bool = False, chain: tuple[str, ...] = ()
+    path: str, into: RequirementList, *, constraints: bool = False, chain: tuple[str, ...] = ()
 ) -> None:
     if "://" in path:
         raise InputError(
@@ -163,7 +163,9 @@ def read(
             raise InputError(f"{path}: there are more than {MAX_LINES:,} requirements")
 
 
-def _requirement(line: str, place: str, listed: list[tuple[str, str]], into: Listed) -> None:
+def _requirement(
+    line: str, place: str, listed: list[tuple[str, str]], into: RequirementList
+) -> None:
     line, *options = re.split(r"\s(?=--[a-z])", line, maxsplit=1)
     if options and "--hash" in options[0]:
         into.notes.append("The hashes in the requirements are not checked.")
@@ -197,7 +199,7 @@ def _options(line: str, place: str) -> Iterator[tuple[str, str]]:
         yield flag, value
 
 
-def _option(flag: str, value: str, path: str, into: Listed, place: str) -> None:
+def _option(flag: str, value: str, path: str, into: RequirementList, place: str) -> None:
     if re.search(r"://[^/]*\s|^[^/]*:[^/]*@", value):  # its credential would not have been found
         raise InputError(f"{place}that is not an address; write it like https://host/simple")
     is_makers = flag in _SOURCES and _VENDORS.match(_expanded(value)) is not None

@@ -21,7 +21,7 @@ from gpumend.vendors.nvidia import tables as nvidia
 OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 
 
-def window(chosen: Sequence[Option]) -> driver_choice.Window | None:
+def window(chosen: Sequence[Option]) -> driver_choice.DriverRange | None:
     windows = [option.window for option in chosen if option.window]
     return max(windows, key=lambda window: window.least, default=None)
 

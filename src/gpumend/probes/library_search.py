@@ -30,7 +30,7 @@ _OF_AN_ENVIRONMENT = ("conda-meta", "pyvenv.cfg")
 _SECONDS = 1.0  # a home folder can be huge, and on a slow network
 
 
-class Strays:
+class LibrarySearch:
     def __init__(
         self,
         reader: Reader,

@@ -5,14 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from gpumend.model.differences import Change, Diff, Fleet
+from gpumend.model.differences import ChangedTrait, Diff, Fleet
 from gpumend.render.report import COLOURS, DIM, show_finding
 from gpumend.render.text import Page
 
 _MOST_CHANGES, _MOST_GROUPS, _MOST_RANGES = 12, 30, 12
 
 
-def _changes(page: Page, changes: Sequence[Change], most: int | None, indent: str = "  ") -> None:
+def _changes(
+    page: Page, changes: Sequence[ChangedTrait], most: int | None, indent: str = "  "
+) -> None:
     column = min(28, max((len(change.what) for change in changes[:most]), default=0))
     for change in changes[:most]:
         text = f"{change.a or '(none)'} -> {change.b or '(none)'}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from dataclasses import replace
 
-from gpumend.knowledge.causes import Cause
+from gpumend.knowledge.causes import CauseNotes
 from gpumend.model.log import Explanation
 from gpumend.render.report import COLOURS, DIM, show_finding
 from gpumend.render.text import Page, command_line
@@ -43,7 +43,7 @@ def render_explanation(explanation: Explanation, width: int, *, verbose: bool = 
     return str(page)
 
 
-def render_cause(cause: Cause, width: int, *, verbose: bool = False) -> str:
+def render_cause(cause: CauseNotes, width: int, *, verbose: bool = False) -> str:
     page = Page(width)
     page.row("", cause.id, bold=True)
     page.row("  ", cause.meaning)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from gpumend.diagnose import repairs
-from gpumend.model.actions import Assign, Load, Mention, PointXla
+from gpumend.model.actions import Assign, Load, PointXla, Remark
 from gpumend.model.facts import Variable, Variables
 from gpumend.model.findings import Finding, Report, Step
 from gpumend.model.log import Explanation
@@ -68,7 +68,7 @@ def _with(step: Step, variables: dict[str, str]) -> dict[str, str]:
     action, changed = step._action, dict(variables)
     if isinstance(action, PointXla) or (isinstance(action, Load) and os.name == "nt"):
         return manifest.applied(settings_for(action, None, None, os.sep), os.sep, variables)
-    if isinstance(action, Mention):
+    if isinstance(action, Remark):
         return changed
     if step.command[:1] == ("export",):
         changed.update(word.partition("=")[::2] for word in step.command[1:])

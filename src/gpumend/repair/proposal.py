@@ -7,7 +7,7 @@ import shlex
 from dataclasses import replace
 
 from gpumend.diagnose.repairs import Repair
-from gpumend.model.actions import Assign, Edit, Load, Mention, PointXla, RewriteSettings, Run
+from gpumend.model.actions import Assign, Edit, Load, PointXla, Remark, RewriteSettings, Run
 from gpumend.model.credentials import masked
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError
@@ -22,7 +22,7 @@ from gpumend.repair.packages import PackageChanger, Resolution, why_off_limits
 from gpumend.repair.settings import files_with, settings_for
 from gpumend.repair.transaction import Transaction
 from gpumend.settings import hook
-from gpumend.systems.linux.distributions import Distribution
+from gpumend.systems.linux.distributions import LinuxDistribution
 
 NEW_SHELL = Step("Open a new shell, since this one keeps the old value")
 
@@ -161,7 +161,7 @@ class Proposal:
     def _root_step(self, step: Step, action: Run, dialog: Dialog) -> tuple[Step, Run]:
         if not dialog.assumes_yes:
             return step, action
-        unattended = Distribution(self._facts.host).unattended
+        unattended = LinuxDistribution(self._facts.host).unattended
         undo = tuple(unattended(command, True) for command in action.undo)
         return replace(step, command=unattended(step.command, action.may_remove)), replace(
             action, undo=undo
@@ -178,7 +178,7 @@ class Proposal:
             elif isinstance(action, Edit):
                 dialog.step(Step(f"{step.text}, as root"))
                 dialog.diff(action.path, _read(action.path), _edited(action))
-            elif isinstance(action, Mention) and self.repair.needs_root:
+            elif isinstance(action, Remark) and self.repair.needs_root:
                 dialog.step(Step(step.text))
                 if step.command:
                     dialog.say(f"Not run by gpumend: {shlex.join(step.command)}")

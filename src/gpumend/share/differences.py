@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from gpumend.diagnose.diagnose import diagnose
 from gpumend.knowledge.causes import causes
 from gpumend.model.aliases import unnumbered
-from gpumend.model.differences import Change, Diff
+from gpumend.model.differences import ChangedTrait, Diff
 from gpumend.model.facts import Facts
 from gpumend.model.findings import Finding
 from gpumend.share.traits import Trait, traits
@@ -48,7 +48,7 @@ def _bearing(finding: Finding, trait: Trait, values: Sequence[str]) -> int:
     return _NAMED * is_named + _SAME_LINK * (causes()[finding.id].link == trait.link)
 
 
-def changes(a: Traits, b: Traits, faults: Sequence[Finding] = ()) -> tuple[Change, ...]:
+def changes(a: Traits, b: Traits, faults: Sequence[Finding] = ()) -> tuple[ChangedTrait, ...]:
     """A library that merely comes or goes with a framework's build is no change of its own."""
     differing = [
         (trait, a[what].value if what in a else None, b[what].value if what in b else None)
@@ -68,7 +68,7 @@ def changes(a: Traits, b: Traits, faults: Sequence[Finding] = ()) -> tuple[Chang
     last = (len(faults), 0, "")
     differing.sort(key=lambda row: ranks.get(row[0].what, last))
     return tuple(
-        Change(trait.what, old, new, ranks.get(trait.what, last)[2] or None)
+        ChangedTrait(trait.what, old, new, ranks.get(trait.what, last)[2] or None)
         for trait, old, new in differing
     )
 

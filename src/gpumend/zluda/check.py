@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpumend.children import Child, Failure
+from gpumend.children import Child, WorkerFailure
 from gpumend.diagnose import phrases
 from gpumend.measure import rules as results
 from gpumend.measure.devices import Choice
@@ -51,7 +51,7 @@ def _compute(run: ZludaRun, library: str, seconds: float) -> tuple[Judgement, st
             sizes=wanted.sizes,
             **options,
         )
-    except Failure as failure:
+    except WorkerFailure as failure:
         outcome: Outcome = "hung" if failure.kind == "hung" else "crashed"
         if failure.text.startswith("NotImplementedError: "):
             return Judgement("unsupported", detail=failure.text.partition(" ")[2]), None

@@ -25,7 +25,7 @@ class Needs(NamedTuple):
     targets: str  # a pattern
 
 
-class Coverage(NamedTuple):
+class LibrarySupport(NamedTuple):
     stem: str
     title: str
     lacks: str | None = None
@@ -62,9 +62,9 @@ def tier(card: str, system: str) -> str:
     )
 
 
-def coverage(library: str) -> Coverage | None:
+def coverage(library: str) -> LibrarySupport | None:
     stem = re.sub("(Mg|_.*)$", "", cuda_libraries.stem(library))
-    return next((Coverage(**r) for r in rows("zluda", "coverage") if r["stem"] == stem), None)
+    return next((LibrarySupport(**r) for r in rows("zluda", "coverage") if r["stem"] == stem), None)
 
 
 def replaces(library: str) -> bool:

@@ -11,7 +11,7 @@ from gpumend.diagnose.advice import packages, shell
 from gpumend.diagnose.situation import OVERRIDE, Situation
 from gpumend.knowledge import cards
 from gpumend.model import requirements
-from gpumend.model.actions import Mention, Packages
+from gpumend.model.actions import Packages, Remark
 from gpumend.model.environment import FRAMEWORKS, Framework, Package
 from gpumend.model.findings import Step
 from gpumend.model.machine import Gpu
@@ -91,9 +91,9 @@ def gpu_build(situation: Situation, framework: Framework, vendor: str) -> tuple[
         steps.insert(0, Step(f"Install {stack}, which the next build does not bring"))
     if option.override:
         text = f"Pose as {option.override.pose} ({option.override.status})"
-        steps.append(shell.export(OVERRIDE, option.override.value, text).doing(Mention()))
+        steps.append(shell.export(OVERRIDE, option.override.value, text).doing(Remark()))
     if option.cost.new_driver:
-        steps.append(Step(f"It needs driver {option.window}").doing(Mention()))
+        steps.append(Step(f"It needs driver {option.window}").doing(Remark()))
     return tuple(steps)
 
 

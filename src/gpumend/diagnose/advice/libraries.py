@@ -9,7 +9,7 @@ from gpumend.diagnose.advice.packages import install, plan_step, reinstall
 from gpumend.diagnose.situation import Situation
 from gpumend.knowledge import cuda_libraries
 from gpumend.model import requirements
-from gpumend.model.actions import Mention
+from gpumend.model.actions import Remark
 from gpumend.model.environment import Framework
 from gpumend.model.findings import Step
 from gpumend.model.versions import dotted, release
@@ -58,7 +58,7 @@ def install_wheels(situation: Situation, framework: Framework, wheels: list[str]
     steps = [install(situation, "Install NVIDIA's own wheels", *wheels, again=bool(again))]
     if release(framework.version) < _FINDS_WHEELS.get(framework.name, (999,)):
         text = f"{framework.label} does not look inside wheels, so check again for the path to set"
-        steps.append(Step(text, ("gpumend",)).doing(Mention()))
+        steps.append(Step(text, ("gpumend",)).doing(Remark()))
     return steps
 
 

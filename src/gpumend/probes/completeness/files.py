@@ -8,7 +8,7 @@ import warnings
 from gpumend.binaries.elf import Elf
 from gpumend.binaries.source import Malformed, open_source
 from gpumend.model.environment import DamagedFile, FileState
-from gpumend.probes.completeness.records import Contents
+from gpumend.probes.completeness.records import RecordedFiles
 from gpumend.probes.reader import Reader
 
 
@@ -16,7 +16,7 @@ def is_binary(path: str) -> bool:
     return path.endswith((".so", ".pyd", ".dll")) or ".so." in os.path.basename(path)
 
 
-def damaged_files(reader: Reader, contents: Contents) -> list[DamagedFile]:
+def damaged_files(reader: Reader, contents: RecordedFiles) -> list[DamagedFile]:
     """Those that may not be read leave one gap between them."""
     site, quiet = contents.package.site, reader.quietly()
     damaged = []

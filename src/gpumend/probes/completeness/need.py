@@ -18,7 +18,7 @@ from gpumend.model.versions import release
 from gpumend.probes.completeness.closure import LIBRARY_WHEELS
 from gpumend.probes.completeness.files import is_binary
 from gpumend.probes.completeness.imports import Imports
-from gpumend.probes.completeness.records import Contents
+from gpumend.probes.completeness.records import RecordedFiles
 from gpumend.probes.completeness.substitutes import Substitutes
 from gpumend.probes.python.site import Site, normalise
 
@@ -35,7 +35,7 @@ class Need:
         site: Site,
         framework: Framework,
         starts: Sequence[str],
-        everything: Sequence[Contents],
+        everything: Sequence[RecordedFiles],
         substitutes: Substitutes,
     ) -> None:
         """`starts` are the modules that a user imports."""

@@ -24,7 +24,7 @@ _IN_CONDA = {
 }
 
 
-class Contents(NamedTuple):
+class RecordedFiles(NamedTuple):
     """The paths are below the package's `site`. A size is None where none was recorded."""
 
     package: Package
@@ -41,7 +41,7 @@ def _is_code(path: str) -> bool:
     return header.endswith((".cuh", ".h")) and not header.startswith("_")
 
 
-def read_contents(reader: Reader, prefix: str, distribution: Distribution) -> list[Contents]:
+def read_contents(reader: Reader, prefix: str, distribution: Distribution) -> list[RecordedFiles]:
     installer = reader.quietly().text(f"{distribution.path}/INSTALLER", 32) or ""
     # A conda recipe may move or drop files after pip has written RECORD.
     if installer in ("conda", ""):
@@ -53,7 +53,7 @@ def read_contents(reader: Reader, prefix: str, distribution: Distribution) -> li
     package = Package(distribution.name, distribution.version, site, installer)
     path = f"{distribution.path}/RECORD"
     try:
-        return [Contents(package, parse_record(reader.text(path, _MAX_RECORD) or ""))]
+        return [RecordedFiles(package, parse_record(reader.text(path, _MAX_RECORD) or ""))]
     except csv.Error as error:
         reader.gap(path, str(error))
         return []
@@ -72,7 +72,7 @@ def parse_record(text: str) -> dict[str, int | None]:
 
 def read_conda(
     reader: Reader, prefix: str, names: tuple[str, ...], version: str = ""
-) -> Iterator[Contents]:
+) -> Iterator[RecordedFiles]:
     """conda's packages of those names and, if one is given, of that version."""
     for entry in reader.quietly().names(f"{prefix}/conda-meta"):
         name, _, rest = entry.rpartition("-")[0].rpartition("-")
@@ -92,4 +92,4 @@ def read_conda(
             reader.gap(path, "it is not a record of conda's")
             continue
         build = entry.removesuffix(".json").rpartition("-")[2]
-        yield Contents(Package(name, rest, prefix, "conda"), files, build)
+        yield RecordedFiles(Package(name, rest, prefix, "conda"), files, build)

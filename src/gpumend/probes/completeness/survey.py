@@ -12,7 +12,7 @@ from gpumend.model.environment import Damage, DamagedFile, Framework, Package
 from gpumend.model.versions import release
 from gpumend.probes.completeness.closure import Requirements
 from gpumend.probes.completeness.files import damaged_files
-from gpumend.probes.completeness.records import Contents, read_conda, read_contents
+from gpumend.probes.completeness.records import RecordedFiles, read_conda, read_contents
 from gpumend.probes.python.site import Distribution, Site
 from gpumend.probes.reader import Reader
 
@@ -47,7 +47,7 @@ class Completeness:
         unmet = {**unmet, **self._requirements.closure(extensions)}
         if any(gap.topic in ("environment", "variable") for gap in self._reader.gaps):
             unmet = {found: [] for found in unmet}  # they may be in a folder that was not read
-        packages: list[tuple[Contents, Distribution | None]] = [
+        packages: list[tuple[RecordedFiles, Distribution | None]] = [
             (contents, found) for found in unmet for contents in self._contents(found)
         ]
         packages += [(contents, None) for contents in self._conda_libraries(framework)]
@@ -81,7 +81,7 @@ class Completeness:
                     from_index=not (found and self._reader.exists(f"{found.path}/direct_url.json")),
                 )
 
-    def _files(self, contents: Contents) -> list[DamagedFile]:
+    def _files(self, contents: RecordedFiles) -> list[DamagedFile]:
         if contents.package not in self._damaged:
             self._damaged[contents.package] = damaged_files(self._reader, contents)
         return self._damaged[contents.package]
@@ -100,7 +100,7 @@ class Completeness:
         names = [cuda_libraries.wheel(soname, cuda[0]) for soname in sonames]
         return [found for name, found in self._requirements.installed.items() if name in names]
 
-    def _conda_libraries(self, framework: Framework) -> list[Contents]:
+    def _conda_libraries(self, framework: Framework) -> list[RecordedFiles]:
         prefix = self._site.interpreter.prefix
         folders = (f"{prefix}/lib", f"{prefix}/Library/bin", f"{prefix}/targets/")
         paths = [x.path for x in framework.libraries if x.path and "cud" in x.soname]

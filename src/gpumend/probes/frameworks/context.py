@@ -12,7 +12,7 @@ from gpumend.binaries.loader import Process
 from gpumend.model.code import DeviceCode
 from gpumend.model.findings import Gap
 from gpumend.model.machine import Toolkit
-from gpumend.probes.library_search import Strays
+from gpumend.probes.library_search import LibrarySearch
 from gpumend.probes.python.settings import Settings
 from gpumend.probes.python.site import Site
 from gpumend.probes.reader import Reader
@@ -57,7 +57,7 @@ class Context(Installation):
     """On Linux."""
 
     process: Process  # the interpreter, with nothing imported
-    strays: Strays
+    strays: LibrarySearch
     toolkits: tuple[Toolkit, ...]
     settings: Settings
     framework: str  # the one being read

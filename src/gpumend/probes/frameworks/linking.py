@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from gpumend.binaries.loader import Failure, Loaded
+from gpumend.binaries.loader import Loaded, LoadFailure
 from gpumend.model.code import DeviceCode
 from gpumend.model.environment import Framework, Library, Need
 from gpumend.probes.frameworks import library_versions
@@ -125,7 +125,7 @@ class Linker:
         return None
 
     def _failed(self) -> Iterator[Library]:
-        failures: dict[str, Failure] = {}
+        failures: dict[str, LoadFailure] = {}
         for failure in self.process.failures:
             if failure.path or not self.process.get(failure.name):
                 failures.setdefault(os.path.basename(failure.name), failure)

@@ -20,7 +20,7 @@ def _row(section: str, ids: tuple[str, ...]) -> dict[str, Any]:
     return next((r for i in ids for r in rows("distributions", section) if i in r["ids"]), {})
 
 
-class Distribution:
+class LinuxDistribution:
     """Where it is not known, or has no such package, a command is empty."""
 
     def __init__(self, host: Host) -> None:

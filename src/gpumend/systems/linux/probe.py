@@ -13,7 +13,7 @@ from gpumend.model.machine import Gpu, Host, Kernel, KfdNode
 from gpumend.probes.compilers import read_compilers
 from gpumend.probes.environment import Probe, read_environment
 from gpumend.probes.frameworks.context import Context
-from gpumend.probes.library_search import Strays
+from gpumend.probes.library_search import LibrarySearch
 from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.python.settings import Settings
 from gpumend.probes.python.site import Site
@@ -42,7 +42,7 @@ def survey(
 ) -> Facts:
     search = process.search
     site = Site(reader.about("environment"), interpreter, variables) if interpreter else None
-    strays = Strays(reader, search, variables, site.library_folders if site else ())
+    strays = LibrarySearch(reader, search, variables, site.library_folders if site else ())
     prefix = interpreter.prefix if interpreter else None
     toolkits = read_toolkits(reader.about("toolkit"), variables, prefix)
     environment = None

@@ -8,9 +8,9 @@ from gpumend.diagnose import phrases
 from gpumend.diagnose.advice import packages, shell
 from gpumend.diagnose.advice.builds import gpu_build
 from gpumend.diagnose.coverage import lacks_code
-from gpumend.diagnose.situation import OVERRIDE, Seat, Situation
+from gpumend.diagnose.situation import OVERRIDE, Situation, VisibleDevice
 from gpumend.knowledge.targets import any_runs
-from gpumend.model.actions import Mention, Run
+from gpumend.model.actions import Remark, Run
 from gpumend.model.environment import BlasKernels, Framework
 from gpumend.model.findings import Finding, Step
 from gpumend.model.versions import release
@@ -111,7 +111,9 @@ def target_code(situation: Situation) -> Iterator[Finding]:
                 yield _unserved(situation, framework, seat, seat.arch)
 
 
-def _unserved(situation: Situation, framework: Framework, seat: Seat, target: str) -> Finding:
+def _unserved(
+    situation: Situation, framework: Framework, seat: VisibleDevice, target: str
+) -> Finding:
     card, blas = phrases.card(seat.gpu), _rocblas(framework)
     evidence = []
     if framework.code and not _has_code(framework, target):
@@ -161,7 +163,7 @@ def _unserved(situation: Situation, framework: Framework, seat: Seat, target: st
         replacement += (
             shell.export(
                 "HIP_VISIBLE_DEVICES", ",".join(map(str, good)), "Or use only the other cards"
-            ).doing(Mention()),
+            ).doing(Remark()),
         )
     summary = f"{framework.label} has no code for your {card}."
     return Finding(
@@ -175,7 +177,7 @@ def _unserved(situation: Situation, framework: Framework, seat: Seat, target: st
 
 
 def _override_steps(
-    situation: Situation, framework: Framework, seat: Seat, override: rocm.Override
+    situation: Situation, framework: Framework, seat: VisibleDevice, override: rocm.Override
 ) -> tuple[Step, ...]:
     """Empty where the variable would break another card."""
     others = [s.gpu.arch for s in situation.seats("amd") if s.gpu.arch not in (None, override.pose)]
@@ -202,7 +204,7 @@ def miopen_cache(situation: Situation) -> Iterator[Finding]:
                 Step("Take them back, if a run under sudo left them", command, root=True).doing(
                     Run(lasting="they stay yours")
                 ),
-                Step(f"Or {steps[0].text[0].lower()}{steps[0].text[1:]}").doing(Mention()),
+                Step(f"Or {steps[0].text[0].lower()}{steps[0].text[1:]}").doing(Remark()),
             )
         yield Finding(
             "rocm.miopen-cache",

@@ -8,9 +8,9 @@ from gpumend.diagnose import phrases
 from gpumend.diagnose.advice import packages, shell
 from gpumend.diagnose.advice.builds import gpu_build
 from gpumend.diagnose.coverage import coverage, describe, lacks_code
-from gpumend.diagnose.situation import VENDOR_OF, Seat, Situation
+from gpumend.diagnose.situation import VENDOR_OF, Situation, VisibleDevice
 from gpumend.knowledge.targets import any_runs, is_portable
-from gpumend.model.actions import Mention
+from gpumend.model.actions import Remark
 from gpumend.model.code import DeviceCode
 from gpumend.model.environment import Framework
 from gpumend.model.findings import Finding, Step
@@ -23,7 +23,7 @@ def holds(code: DeviceCode) -> str:
     return f"{phrases.short(code.path)} holds {describe(code)}"
 
 
-def _unserved(code: DeviceCode, seats: list[Seat]) -> list[Gpu]:
+def _unserved(code: DeviceCode, seats: list[VisibleDevice]) -> list[Gpu]:
     return [seat.gpu for seat in seats if seat.arch and lacks_code(code, seat.arch)]
 
 
@@ -36,7 +36,7 @@ def cuda_code(situation: Situation) -> Iterator[Finding]:
             steps = gpu_build(situation, framework, "nvidia")
             visible = [seat.gpu for seat in situation.visible("nvidia")]
             if good := [gpu for gpu in visible if gpu not in gpus]:
-                steps = (*steps, _only(situation, good).doing(Mention()))
+                steps = (*steps, _only(situation, good).doing(Remark()))
             summary = f"{framework.label} has no code for your {phrases.cards(gpus)}."
             yield Finding(
                 "framework.no-kernel-image",
@@ -63,7 +63,7 @@ def _only(situation: Situation, good: list[Gpu]) -> Step:
 
 
 def _library_code(
-    situation: Situation, framework: Framework, seats: list[Seat]
+    situation: Situation, framework: Framework, seats: list[VisibleDevice]
 ) -> Iterator[Finding]:
     for code in framework.library_code:
         if not (gpus := _unserved(code, seats)):
@@ -95,7 +95,7 @@ def _library_code(
 
 
 def _compiled_at_start(
-    situation: Situation, framework: Framework, code: DeviceCode, seats: list[Seat]
+    situation: Situation, framework: Framework, code: DeviceCode, seats: list[VisibleDevice]
 ) -> Iterator[Finding]:
     ptx = [target for target in code.targets if is_portable(target)]
     forced = situation.facts.variable("CUDA_FORCE_PTX_JIT") == "1"

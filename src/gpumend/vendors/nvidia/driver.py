@@ -10,7 +10,7 @@ from dataclasses import replace
 from gpumend.binaries.loader import Process
 from gpumend.model.driver import DriverApi, DriverDevice, DriverKind, DriverLibrary
 from gpumend.model.machine import PLATFORM, Gpu
-from gpumend.probes.library_search import Strays
+from gpumend.probes.library_search import LibrarySearch
 from gpumend.probes.reader import Reader, note_unread
 from gpumend.vendors.nvidia.child import Question
 from gpumend.vendors.nvidia.on_demand import Startup, read_startup
@@ -54,7 +54,9 @@ class DriverProbe:
             else None
         )
 
-    def result(self, api: str, strays: Strays | None, waiting: Callable[[str], None]) -> DriverApi:
+    def result(
+        self, api: str, strays: LibrarySearch | None, waiting: Callable[[str], None]
+    ) -> DriverApi:
         """`strays` widens the search for other copies, which matter only when this one fails."""
         library, question = self._libraries[api], self._questions.get(api)
         answer = question.answer(waiting) if question else None
@@ -75,7 +77,7 @@ class DriverProbe:
         rest = tuple(other for other in others.values() if other is not library)
         return DriverApi(library, rest, answer, awaits)
 
-    def _copies(self, soname: str, strays: Strays | None) -> Iterator[DriverLibrary]:
+    def _copies(self, soname: str, strays: LibrarySearch | None) -> Iterator[DriverLibrary]:
         for path, via in self._process.places(soname, self._process.executable):
             if self._reader.quietly().exists(path):
                 yield _describe(self._reader, path, via)

@@ -9,7 +9,7 @@ from gpumend.diagnose.advice import system
 from gpumend.diagnose.advice.builds import choose, gpu_build
 from gpumend.diagnose.coverage import coverage, lacks_code
 from gpumend.diagnose.situation import Situation
-from gpumend.model.actions import Mention
+from gpumend.model.actions import Remark
 from gpumend.model.findings import Finding, Step
 from gpumend.model.versions import dotted, release
 from gpumend.vendors.nvidia import tables as nvidia
@@ -47,7 +47,7 @@ def too_old(situation: Situation) -> Iterator[Finding]:
                 *gpu_build(situation, framework, "nvidia"),
                 *[
                     Step(f"Or keep this build, and update the driver to {branch} or later").doing(
-                        Mention()
+                        Remark()
                     )
                 ]
                 * bool(steps),

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpumend.knowledge.cards import Card
-from gpumend.model.actions import Await, Mention, Run
+from gpumend.model.actions import Await, Remark, Run
 from gpumend.model.findings import Step
 from gpumend.model.machine import Host
 from gpumend.model.versions import Release, dotted, release
 from gpumend.planner.request import Driver, Request
 from gpumend.systems.linux import distributions
-from gpumend.systems.linux.distributions import Distribution
+from gpumend.systems.linux.distributions import LinuxDistribution
 from gpumend.vendors.nvidia import tables as nvidia
 
 REBOOT = Step("Restart the machine").doing(Await())
@@ -22,7 +22,7 @@ _USUAL_BRANCH = 580
 PACKAGE_STAYS = "the package stays installed"
 
 
-class Window(NamedTuple):
+class DriverRange(NamedTuple):
     """The drivers that will do."""
 
     least: Release = (0,)
@@ -51,11 +51,11 @@ def offers(driver: Driver) -> Release | None:
     return nvidia.cuda_of_driver(driver.version)
 
 
-def window(archs: Iterable[str | None], system: str, least: Release = (0,)) -> Window:
+def window(archs: Iterable[str | None], system: str, least: Release = (0,)) -> DriverRange:
     families = list(filter(None, map(nvidia.architecture, archs)))
     firsts = [(family.first_branch,) for family in families]
     needs = {family.modules for family in families} if system == "linux" else set()
-    return Window(
+    return DriverRange(
         max([least, *firsts, *[nvidia.under_wsl().driver] * (system == "wsl")]),
         min(filter(None, (family.last_branch for family in families)), default=None),
         "closed" if "closed" in needs else "open" if "open" in needs else "either",
@@ -110,7 +110,7 @@ def lagging(cards: Iterable[Card], driver: Driver) -> list[str]:
     ]
 
 
-def choose(wanted: Window, installed: Driver | None) -> tuple[int, bool]:
+def choose(wanted: DriverRange, installed: Driver | None) -> tuple[int, bool]:
     """The branch, and whether its open module. What is installed is kept wherever it serves."""
     limit = wanted.last or 9999
     least = min(wanted.least[0], limit)
@@ -122,7 +122,7 @@ def choose(wanted: Window, installed: Driver | None) -> tuple[int, bool]:
 
 
 def way_back(host: Host, branch: int) -> Step:
-    distribution = Distribution(host)
+    distribution = LinuxDistribution(host)
     removal = distribution.commands("remove_driver", branch=branch)
     how = " and ".join(f"`sudo {shlex.join(command)}`" for command in removal)
     if host.runfile_driver:
@@ -130,7 +130,7 @@ def way_back(host: Host, branch: int) -> Step:
     return Step(
         f"Note the way back from a black screen. {distribution.console}. Then remove the driver"
         f"{f' with {how}' if how else ''}, and restart"
-    ).doing(Mention())
+    ).doing(Remark())
 
 
 def for_windows(vendor: str, versions: str = "", *, under_wsl: bool = False) -> tuple[Step, ...]:
@@ -144,10 +144,10 @@ def for_windows(vendor: str, versions: str = "", *, under_wsl: bool = False) -> 
     return tuple(steps)
 
 
-def install(host: Host, wanted: Window, installed: Driver | None) -> tuple[Step, ...]:
+def install(host: Host, wanted: DriverRange, installed: Driver | None) -> tuple[Step, ...]:
     """On Linux."""
     branch, is_open = choose(wanted, installed)
-    distribution = Distribution(host)
+    distribution = LinuxDistribution(host)
     package = distribution.driver("open" if is_open else "closed", branch, wanted.least[0])
     again = installed and release(installed.version)[:1] == (package.branch,)
     text = (
@@ -161,7 +161,7 @@ def install(host: Host, wanted: Window, installed: Driver | None) -> tuple[Step,
     else:
         enable = f"Enable {package.repository}, unless it is already"
         steps = [
-            Step("" if i else enable, command, True).doing(Mention())
+            Step("" if i else enable, command, True).doing(Remark())
             for i, command in enumerate(package.enable)
         ]
         text += f", from {package.repository}" if package.repository else ""

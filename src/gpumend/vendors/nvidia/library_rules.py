@@ -8,7 +8,7 @@ from gpumend.diagnose import phrases
 from gpumend.diagnose.advice import shell, system
 from gpumend.diagnose.advice.system import REBOOT, as_root
 from gpumend.diagnose.situation import Situation
-from gpumend.model.actions import Load, Mention, Run
+from gpumend.model.actions import Load, Remark, Run
 from gpumend.model.driver import DriverApi, DriverLibrary
 from gpumend.model.findings import Finding, Step
 from gpumend.model.versions import dotted, release
@@ -68,7 +68,7 @@ def _away_from(situation: Situation, api: DriverApi) -> tuple[Step, ...]:
         steps += _install_libraries(situation)
     elif not real.via:
         steps.append(
-            Step(f"Then add {phrases.folder(real.path)} to LD_LIBRARY_PATH").doing(Mention())
+            Step(f"Then add {phrases.folder(real.path)} to LD_LIBRARY_PATH").doing(Remark())
         )
     return tuple(steps)
 

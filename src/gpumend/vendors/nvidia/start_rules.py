@@ -10,7 +10,7 @@ from gpumend.diagnose.advice import system
 from gpumend.diagnose.advice.system import REBOOT, as_root
 from gpumend.diagnose.modules import READ_LOG
 from gpumend.diagnose.situation import Situation
-from gpumend.model.actions import Mention, Run
+from gpumend.model.actions import Remark, Run
 from gpumend.model.findings import Finding, Step
 from gpumend.model.machine import Setting
 from gpumend.model.versions import dotted, release
@@ -227,9 +227,7 @@ def _fabric_manager(situation: Situation) -> _Explanation:
     elif host.fabric_manager == "stopped":
         steps = (
             start,
-            Step(f"If it stops again, its version is not the driver's ({version})").doing(
-                Mention()
-            ),
+            Step(f"If it stops again, its version is not the driver's ({version})").doing(Remark()),
         )
     elif host.fabric_manager == "running":
         steps = (
