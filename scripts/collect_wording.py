@@ -20,10 +20,9 @@ SOURCE = Path(__file__).parents[1] / "src/gpumend"
 TARGET = SOURCE / "share/wording.txt"
 _VARIABLE = re.compile(r"_?[A-Z0-9]+_[A-Z0-9_]+|[A-Z]*PATH")
 _WRITERS = (
-    *("probes/**/*.py", "binaries/*.py", "settings/*.py", "children.py", "numerics/*.py"),
-    *("workloads/*.py", "model/results.py", "model/facts.py", "rules/results.py"),
-    *(f"flows/{name}.py" for name in ("bench", "compare", "devices", "failures", "stress")),
-    *(f"flows/{name}.py" for name in ("timing", "tune", "verify", "worker")),
+    *("probes/**/*.py", "binaries/*.py", "settings/*.py", "children.py", "measure/**/*.py"),
+    *("workloads/*.py", "model/results.py", "model/facts.py", "registry.py", "zluda/copies.py"),
+    *("programs/**/*.py", "vendors/**/*.py", "systems/**/*.py"),
 )
 
 
@@ -44,9 +43,9 @@ def _filled(words: set[str]) -> list[str]:
 def wording() -> str:
     texts = [text for glob in _WRITERS for path in SOURCE.glob(glob) for text in _literals(path)]
     terms = {text for text in texts if re.fullmatch(r"-*[A-Za-z][\w./-]{0,60}", text, re.ASCII)}
-    advice = (text for path in SOURCE.glob("rules/**/*.py") for text in _literals(path))
+    advice = (text for path in SOURCE.glob("diagnose/**/*.py") for text in _literals(path))
     variables = {text for text in (*texts, *advice) if _VARIABLE.fullmatch(text)}
-    terms |= {*causes(), *(row["kind"] for row in rows("kernel_messages", "messages"))}
+    terms |= {*map(str, causes()), *(row["kind"] for row in rows("kernel_messages", "messages"))}
     sentences = (words_of(text) for text in texts if " " in text)
     messages = {" ".join(words) for words in sentences if len(words) > 1}
     lines = [

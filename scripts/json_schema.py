@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from enum import Enum
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from gpumend.model import codec
+from gpumend.model.causes import Cause
 
 
 def json_schema(kind: type, *, all_required: bool) -> dict[str, Any]:
@@ -21,6 +23,10 @@ def json_schema(kind: type, *, all_required: bool) -> dict[str, Any]:
             return {"type": "array", "items": describe(arguments[0])}
         if kind in codec.SCALARS:
             return {"type": codec.SCALARS[kind]}
+        if kind is Cause:  # later releases add ids
+            return {"type": "string"}
+        if issubclass(kind, Enum):
+            return {"enum": [member.value for member in kind]}
         if kind.__name__ not in definitions:
             members = codec.members(kind)
             definitions[kind.__name__] = {

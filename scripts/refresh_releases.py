@@ -16,9 +16,9 @@ from typing import Any
 
 from gpumend.knowledge import tables
 from gpumend.model import codec
-from gpumend.model.environment import FRAMEWORKS
 from gpumend.model.versions import release
-from gpumend.planner.index import DEFAULT_INDEX, Index, Wheel
+from gpumend.planning.index import DEFAULT_INDEX, Index, Wheel
+from gpumend.registry import PROGRAMS
 
 TABLE = Path(tables.FOLDER, "releases.json")
 # Each package, and its first release that is of interest.
@@ -58,7 +58,7 @@ def read(index: Index, first: dict[str, str], known: list[dict[str, Any]]) -> li
 def without_builds(rows: list[dict[str, Any]]) -> list[str]:
     """Releases that are newer than any build of their package."""
     newest: dict[str, tuple[int, ...]] = {}
-    for build in (row for name in FRAMEWORKS for row in tables.rows(f"{name}_builds", "builds")):
+    for build in (row for name in PROGRAMS for row in tables.rows(f"{name}_builds", "builds")):
         versions = map(release, build["versions"])
         newest[build["package"]] = max(newest.get(build["package"], ()), *versions)
     if "tensorflow" in newest:

@@ -1,13 +1,11 @@
 import json
-import re
 import runpy
 from datetime import date
-from pathlib import Path
 
 import pytest
 
-from gpumend.knowledge import tables
 from gpumend.knowledge.causes import causes
+from gpumend.model.causes import Cause
 from tests.conftest import ROOT
 
 
@@ -16,15 +14,15 @@ def test_generated_documents_are_current():
         assert (ROOT / name).read_text() == text, "run python -m scripts.generate_docs"
 
 
-def test_every_id_in_the_source_is_in_the_catalogue():
-    families = "|".join({name.partition(".")[0] for name in causes()})
-    source = "".join(path.read_text() for path in (ROOT / "src/gpumend/rules").rglob("*.py"))
-    used = set(re.findall(rf'"((?:{families})\.[a-z-]+)"', source))
-    assert len(used) > 50
-    assert used <= set(causes())
+def test_every_cause_is_in_the_catalogue():
+    assert list(causes()) == list(Cause)
 
 
-@pytest.mark.parametrize("path", sorted(Path(tables.FOLDER).glob("*.json")), ids=lambda p: p.stem)
+SOURCE = ROOT / "src/gpumend"
+TABLES = sorted(path for path in SOURCE.rglob("*.json") if path.parent.name != "examples")
+
+
+@pytest.mark.parametrize("path", TABLES, ids=lambda path: path.relative_to(SOURCE).as_posix())
 def test_every_table_has_its_source_and_date(path):
     for section in json.loads(path.read_text()).values():
         assert section["source"]

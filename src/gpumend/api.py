@@ -126,7 +126,7 @@ def plan(
     waiting: Callable[[str], None] | None = None,
 ) -> Plan:
     """Choose a stack for this machine or, with `gpus`, for a described one."""
-    from gpumend.planner import query as planning
+    from gpumend.planning import query as planning
 
     query = planning.Query(
         requirements=[requirements] if isinstance(requirements, str) else list(requirements),

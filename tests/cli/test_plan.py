@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from packaging.requirements import Requirement
 
 import gpumend
-from gpumend.planner import requirement_files
+from gpumend.planning import requirement_files
 from tests.conftest import GPUMEND, ROOT, program, run, write_tree
 from tests.rig.index import serve, wheel
 

@@ -14,8 +14,8 @@ import tomli
 
 import gpumend
 from tests.conftest import GPUMEND, program, run, write_tree
-from tests.flows.staging import uv
 from tests.rig.index import serve, wheel
+from tests.rig.staging import uv
 
 PYTHON = f"{sys.version_info[0]}.{sys.version_info[1]}"
 FORMS = ["text", "json", "sh", "powershell", "requirements", "uv", "dockerfile"]

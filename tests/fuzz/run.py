@@ -56,7 +56,7 @@ def seed(name, folder):
         lines = "torch[a]>=2,<3; python_version>'3' # b\n--pre\njax==0.4.* \\\n --hash=a:0\nnumpy<2"
         (folder / "a").write_text(lines)
     else:
-        kept = ROOT / ("src/gpumend/examples" if name == "snapshot" else "tests/flows/results-1")
+        kept = ROOT / ("src/gpumend/examples" if name == "snapshot" else "tests/measure/results-1")
         shutil.copytree(kept, folder, dirs_exist_ok=True)
 
 

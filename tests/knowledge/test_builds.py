@@ -6,16 +6,16 @@ import jsonschema
 import pytest
 
 from gpumend.knowledge import builds, tables
-from gpumend.model.environment import FRAMEWORKS
 from gpumend.model.releases import Published
-from gpumend.planner.index import Index
+from gpumend.planning.index import Index
+from gpumend.registry import PROGRAMS
 from gpumend.vendors.nvidia import tables as nvidia
 from scripts.json_schema import json_schema
 from tests.conftest import ROOT
 from tests.rig.index import serve, wheel
 
 REFRESH = runpy.run_path(str(ROOT / "scripts/refresh_releases.py"))
-TABLES = [(f"{name}_builds", "builds", builds.Build) for name in FRAMEWORKS]
+TABLES = [(f"{name}_builds", "builds", builds.Build) for name in PROGRAMS]
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_the_rows_of_every_other_table_agree_on_their_types():
                     assert kinds.setdefault(key, kind) is kind, (path.stem, name, key)
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
+@pytest.mark.parametrize("framework", PROGRAMS)
 def test_a_builds_toolkit_can_compile_its_architectures(framework):
     for build in builds.builds(framework):
         assert build.versions and build.pythons and (build.archs or build.vendor == "intel")

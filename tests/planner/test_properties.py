@@ -11,16 +11,17 @@ from gpumend.diagnose.diagnose import diagnose
 from gpumend.knowledge import builds
 from gpumend.knowledge.cards import Card
 from gpumend.model import requirements
-from gpumend.model.environment import FRAMEWORKS, Extension, Framework, Library
+from gpumend.model.environment import Extension, Framework, Library
 from gpumend.model.facts import Variable
 from gpumend.model.machine import KernelModule
 from gpumend.model.versions import dotted, release
 from gpumend.planner import solver
 from gpumend.planner.plan import plan
 from gpumend.planner.request import Driver, Request, Wish
+from gpumend.registry import PROGRAMS
 from gpumend.vendors.nvidia import driver_choice
 from gpumend.vendors.nvidia import tables as nvidia
-from tests.rules import machines
+from tests.diagnose import machines
 
 SMS = [f"sm_{n}" for n in (35, 37, 50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 120)]
 GFXS = [
@@ -62,7 +63,7 @@ def requests(draw):
         st.lists(st.sampled_from(SMS if vendor == "nvidia" else GFXS), min_size=1, max_size=2)
     )
     wishes = []
-    for name in draw(st.lists(st.sampled_from(FRAMEWORKS), min_size=1, max_size=2, unique=True)):
+    for name in draw(st.lists(st.sampled_from(PROGRAMS), min_size=1, max_size=2, unique=True)):
         versions = sorted({version for build in builds.builds(name) for version in build.versions})
         operator = draw(st.sampled_from(["", "==", "<=", "<="]))
         companions = (("torchvision", ""),) * (name == "torch")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.flows.staging import script
+from tests.rig.staging import script
 
 MACHINE = {"gpus": ["rtx4090"], "driver": "580.95.05", "env": "torch-cu130"}
 THEIRS = "mkdir -p /srv/theirs/env/bin; close /srv/theirs"

@@ -13,7 +13,7 @@ from gpumend.binaries import mounts
 from gpumend.binaries.elf import read_linkage
 from gpumend.probes.reader import Reader
 from tests.conftest import lacking
-from tests.flows.staging import script
+from tests.rig.staging import script
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's mount table")
 

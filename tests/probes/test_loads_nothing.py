@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.flows.staging import script
 from tests.rig.cases import load_cases
+from tests.rig.staging import script
 
 CASES = {name: c for name, c in load_cases().items() if "ON_DEMAND" in c.get("quirks", ())}
 TRACE = "/tmp/nvidia-modprobe-ran"

@@ -23,7 +23,6 @@ EXEMPT = {
     "binaries/files.py",  # the reader itself
     "binaries/mounts.py",
     "probes/reader.py",
-    "probes/requirement_files.py",  # files that the user hands to `plan`, which may be pipes
 }
 
 
@@ -41,7 +40,8 @@ def touches(text):
 
 
 def test_no_probe_goes_past_the_reader():
-    files = [*SOURCE.glob("probes/**/*.py"), *SOURCE.glob("binaries/**/*.py")]
+    folders = "probes", "binaries", "programs", "vendors", "systems"
+    files = [path for folder in folders for path in (SOURCE / folder).rglob("*.py")]
     found = [
         f"{path}:{touch}"
         for path in files

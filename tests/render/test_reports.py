@@ -18,10 +18,10 @@ from gpumend.render import bug_report, document
 from gpumend.share import file
 from gpumend.share.differences import diff
 from tests.conftest import GPUMEND, ROOT, run
-from tests.flows.staging import script
+from tests.rig.staging import script
 
 EXAMPLES = file.examples()
-RESULTS = sorted((ROOT / "tests/flows/results-1").iterdir())
+RESULTS = sorted((ROOT / "tests/measure/results-1").iterdir())
 NASTY = (
     "<script>x</script> [a](b) **c** `d` | \\| $x$ @team #1 \x1b[2J </details> https://e.example"
 )

@@ -170,7 +170,7 @@ class Mounts:
 
 class _Job:
     def __init__(self, action: Callable[[], Any]) -> None:
-        self._action = action
+        self.action = action
         self._value: Any = None
         self._error: Exception | None = None
         self._running = threading.Lock()
@@ -178,7 +178,7 @@ class _Job:
 
     def run(self) -> None:
         try:
-            self._value = self._action()
+            self._value = self.action()
         except Exception as error:  # the caller raises it
             self._error = error
         self._running.release()

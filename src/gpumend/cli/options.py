@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from gpumend.model.environment import FRAMEWORKS
 from gpumend.model.errors import InputError
 from gpumend.model.product import MAX_TIMEOUT, TIMEOUT
+from gpumend.registry import PROGRAMS
 
 Command = Callable[..., int]
 
@@ -87,7 +87,7 @@ timeout = click.option(
 
 
 framework = click.option(
-    "--framework", type=click.Choice(FRAMEWORKS), help="Judge only this framework."
+    "--framework", type=click.Choice(PROGRAMS), help="Judge only this framework."
 )
 yes = click.option("-y", "--yes", is_flag=True, help="Do not ask before a change.")
 installer = click.option(

@@ -10,8 +10,8 @@ import click
 from gpumend.cli import options
 from gpumend.cli.output import BROKEN, echo, show, waiting, width
 from gpumend.model.errors import InputError
-from gpumend.planner import query as planning
 from gpumend.planner.request import SYSTEMS
+from gpumend.planning import query as planning
 from gpumend.render.plan import render_plan
 from gpumend.render.scripts import FORMATS, render_script
 

@@ -67,7 +67,7 @@ def install(
       gpumend zluda install --libtorch
       gpumend zluda install --archive zluda.zip --sha256 HASH --runtime nightly
     """
-    from gpumend.zluda import install as flow
+    from gpumend.repair import zluda_install as flow
 
     archives = [flow.archive_for("zluda", runtime, archive, sha256)]
     if libtorch or libtorch_archive or libtorch_sha256:
@@ -99,15 +99,18 @@ def stage(program: str, runtime: str | None, yes: bool) -> int:
       gpumend zluda stage app.exe
       gpumend zluda stage .venv
     """
-    from gpumend.zluda import install, runtimes, stage
+    from gpumend.repair import zluda_install, zluda_stage
+    from gpumend.zluda import runtimes
     from gpumend.zluda.machine import amd_side
     from gpumend.zluda.rules import faulty_paths
 
     if _needs_no_staging(dialog := Terminal(yes)):
         return 0
     chosen, facts = runtimes.choose(runtime), _facts()
-    install.warn(facts, dialog)
-    return 0 if stage.stage(program, chosen, faulty_paths(amd_side(facts)), dialog) else BROKEN
+    zluda_install.warn(facts, dialog)
+    return (
+        0 if zluda_stage.stage(program, chosen, faulty_paths(amd_side(facts)), dialog) else BROKEN
+    )
 
 
 @zluda.command(short_help="Put a staged folder back as it was.")
@@ -120,7 +123,7 @@ def unstage(program: str, yes: bool) -> int:
     Example:
       gpumend zluda unstage app.exe
     """
-    from gpumend.zluda.stage import unstage
+    from gpumend.repair.zluda_stage import unstage
 
     dialog = Terminal(yes)
     return 0 if _needs_no_staging(dialog) or unstage(program, dialog) else BROKEN
@@ -143,7 +146,7 @@ def check(**shared: Any) -> int:
     Example:
       gpumend zluda check --runtime v7-preview.10
     """
-    from gpumend.zluda.check import check
+    from gpumend.measure.zluda_check import check
 
     return measuring.measured(
         lambda choice, _: check(choice), {**shared, "zluda": True}, timeout=180

@@ -9,6 +9,7 @@ from gpumend.diagnose import phrases
 from gpumend.diagnose.advice.system import INSTALLS, as_root
 from gpumend.diagnose.situation import Situation
 from gpumend.model.actions import Await, Run
+from gpumend.model.causes import Cause
 from gpumend.model.findings import Finding, Step
 from gpumend.model.machine import DeviceNode, Gpu
 
@@ -82,7 +83,7 @@ def nvidia_container(situation: Situation) -> Iterator[Finding]:
         "This container has no access to the host's "
         f"{phrases.cards(situation.cards('nvidia')) or 'GPU'}."
     )
-    yield Finding("container.no-gpu-access", "error", summary, tuple(evidence), tuple(steps))
+    yield Finding(Cause.CONTAINER_NO_GPU_ACCESS, "error", summary, tuple(evidence), tuple(steps))
 
 
 def amd_nodes(situation: Situation) -> Iterator[Finding]:
@@ -97,7 +98,7 @@ def amd_nodes(situation: Situation) -> Iterator[Finding]:
     if (lacking or hidden) and situation.host.container:
         flags = "--device /dev/kfd --device /dev/dri"
         yield Finding(
-            "container.no-gpu-access",
+            Cause.CONTAINER_NO_GPU_ACCESS,
             "error",
             f"This container has no access to the host's {phrases.cards(situation.cards('amd'))}.",
             evidence,
@@ -110,7 +111,7 @@ def amd_nodes(situation: Situation) -> Iterator[Finding]:
     elif kernel.kfd_withheld and not kernel.kfd:
         step = Step("Ask the scheduler, or whatever limits this process's devices, for a GPU")
         yield Finding(
-            "device.permission",
+            Cause.DEVICE_PERMISSION,
             "error",
             "This process's device rules allow it no GPU.",
             evidence,
@@ -122,7 +123,7 @@ def amd_nodes(situation: Situation) -> Iterator[Finding]:
             ("udevadm", "trigger", "--action=add"),
         )
         yield Finding(
-            "device.permission",
+            Cause.DEVICE_PERMISSION,
             "error",
             "amdgpu is loaded, but its device nodes are missing.",
             evidence,
@@ -189,7 +190,7 @@ def _permission(situation: Situation, denied: list[DeviceNode]) -> Iterator[Find
         leave = Run(tuple(("gpasswd", "--delete", user, group) for group in new))
         steps = (as_root("Join the group", command, leave), login)
     summary = f"You may not open {phrases.listed((node.path for node in denied), 3)}."
-    yield Finding("device.permission", "error", summary, tuple(evidence), steps)
+    yield Finding(Cause.DEVICE_PERMISSION, "error", summary, tuple(evidence), steps)
 
 
 def _holders(gpus: Iterable[Gpu]) -> Iterator[str]:
@@ -224,7 +225,7 @@ def busy(situation: Situation) -> Iterator[Finding]:
         every = len(reasons) == len(devices)
         summary = "The GPU accepts no new program." if every else "A GPU accepts no new program."
         yield Finding(
-            "gpu.busy",
+            Cause.GPU_BUSY,
             "error" if every else "warning",
             summary,
             (*reasons, *_holders(held)),
@@ -251,7 +252,7 @@ def memory_full(situation: Situation) -> Iterator[Finding]:
         if full:
             command = ("nvidia-smi",) if vendor == "nvidia" else ("fuser", "-v", "/dev/kfd")
             yield Finding(
-                "gpu.out-of-memory",
+                Cause.GPU_OUT_OF_MEMORY,
                 "error" if len(full) == len(set(gpus)) else "warning",
                 f"Other programs have filled the memory of the {phrases.cards(full)}.",
                 (*full.values(), *_holders(full)),
@@ -273,7 +274,7 @@ def small_shm(situation: Situation) -> Iterator[Finding]:
     if situation.host.container and shm is not None and shm <= _DOCKER_SHM and uses_it:
         in_pod = situation.host.container == "Kubernetes"
         yield Finding(
-            "container.shm-too-small",
+            Cause.CONTAINER_SHM_TOO_SMALL,
             "warning",
             "/dev/shm is too small for data-loader workers and NCCL.",
             (f"it holds {phrases.size(shm)}",),
@@ -296,7 +297,7 @@ def container_toolkit(situation: Situation) -> Iterator[Finding]:
     ):
         commands = situation.distribution.commands("container_toolkit")
         yield Finding(
-            "container.toolkit-missing",
+            Cause.CONTAINER_TOOLKIT_MISSING,
             "info",
             "Containers cannot use this GPU until the NVIDIA Container Toolkit is installed.",
             (f"{phrases.listed(host.container_engines)} is installed, and nvidia-ctk is not",),

@@ -11,6 +11,7 @@ from gpumend.diagnose.advice.builds import RIVALS, gpu_build
 from gpumend.diagnose.incomplete import has_lost_gpu_support
 from gpumend.diagnose.situation import Situation
 from gpumend.model.actions import Remark
+from gpumend.model.causes import Cause
 from gpumend.model.environment import Framework, Package
 from gpumend.model.findings import Finding, Severity, Step
 from gpumend.model.versions import release
@@ -48,7 +49,7 @@ def source_tree(situation: Situation) -> Iterator[Finding]:
             elif on_path:
                 step = shell.unset("PYTHONPATH", f"Take {phrases.folder(path)} off PYTHONPATH")
             yield Finding(
-                "framework.source-tree-import",
+                Cause.FRAMEWORK_SOURCE_TREE_IMPORT,
                 "warning" if _is_dependency(situation, framework) else "error",
                 f"`import {framework.name}` here gets {path}, not the installed {framework.label}.",
                 (f"it comes first on the import path, and is not a built {framework.name}",),
@@ -82,7 +83,7 @@ def obsolete(situation: Situation) -> Iterator[Finding]:
         else f"tensorflow-gpu=={old.version}"
     )
     yield Finding(
-        "framework.obsolete-package",
+        Cause.FRAMEWORK_OBSOLETE_PACKAGE,
         "warning" if works else "error",
         "tensorflow-gpu 2.12 is an empty placeholder; the GPU build is plain tensorflow."
         if is_empty
@@ -123,7 +124,7 @@ def conflicts(situation: Situation) -> Iterator[Finding]:
             else "overwrite each other's files"
         )
         yield Finding(
-            "framework.conflicting-packages",
+            Cause.FRAMEWORK_CONFLICTING_PACKAGES,
             "warning"
             if _is_dependency(situation, framework) and framework.name != "onnxruntime"
             else "error",
@@ -152,7 +153,7 @@ def shared_folders(situation: Situation) -> Iterator[Finding]:
             families.setdefault(f"{package.site}/{match[1]}", []).append(package)
     if doubled := [family for family in families.values() if len(family) > 1]:
         yield Finding(
-            "framework.conflicting-packages",
+            Cause.FRAMEWORK_CONFLICTING_PACKAGES,
             "warning",
             "NVIDIA wheels for two CUDA versions share their folders, and the last one "
             "installed wins.",
@@ -175,7 +176,7 @@ def cannot_use_card(situation: Situation) -> Iterator[Finding]:
             situation.major_cards
         )
         is_cpu = framework.backend == "cpu"
-        cause = "framework.cpu-build" if is_cpu else "framework.wrong-vendor"
+        cause = Cause.FRAMEWORK_CPU_BUILD if is_cpu else Cause.FRAMEWORK_WRONG_VENDOR
         summary = (
             f"{framework.label} is a {phrases.build(framework)} build, which cannot use the {gpus}."
         )
@@ -218,7 +219,7 @@ def _has_no_windows_build(situation: Situation, framework: Framework) -> bool:
 def _no_windows_build(framework: Framework, severity: Severity) -> Finding:
     is_jax = framework.name == "jax"
     return Finding(
-        "framework.no-windows-gpu",
+        Cause.FRAMEWORK_NO_WINDOWS_GPU,
         severity,
         f"{framework.label} cannot use a GPU on native Windows.",
         (
@@ -245,7 +246,7 @@ def other_python(situation: Situation) -> Iterator[Finding]:
         if environment and framework.built_for_python:
             text = f"Use Python {framework.built_for_python}, or install it for this one"
             yield Finding(
-                "framework.no-wheel",
+                Cause.FRAMEWORK_NO_WHEEL,
                 "error",
                 f"{framework.label} was built for Python {framework.built_for_python}, and this "
                 f"is {environment.version}.",
@@ -259,7 +260,7 @@ def broken_interpreter(situation: Situation) -> Iterator[Finding]:
     environment = situation.environment
     if environment and environment.broken:
         yield Finding(
-            "environment.broken-interpreter",
+            Cause.ENVIRONMENT_BROKEN_INTERPRETER,
             "error",
             f"{environment.python} cannot run this environment.",
             (environment.broken,),

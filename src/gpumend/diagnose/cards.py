@@ -9,6 +9,7 @@ from gpumend.diagnose.advice.system import REBOOT, initramfs
 from gpumend.diagnose.coverage import lacks_code
 from gpumend.diagnose.situation import Situation, is_passed_through
 from gpumend.model.actions import Run
+from gpumend.model.causes import Cause
 from gpumend.model.code import sm_number
 from gpumend.model.findings import Finding, Severity, Step
 from gpumend.model.machine import Gpu, KernelEvent
@@ -60,7 +61,7 @@ def absent(situation: Situation) -> Finding:
         steps.append(
             Step("If a card is fitted, check its seating, its power and the firmware's settings")
         )
-    return Finding("gpu.absent", "info", summary, tuple(evidence), tuple(steps))
+    return Finding(Cause.GPU_ABSENT, "info", summary, tuple(evidence), tuple(steps))
 
 
 def job_without_gpu(situation: Situation) -> Finding | None:
@@ -73,7 +74,7 @@ def job_without_gpu(situation: Situation) -> Finding | None:
     if not facts.variable("SLURM_JOB_ID") or granted or not (refused or mask == "NoDevFiles"):
         return None
     return Finding(
-        "gpu.absent",
+        Cause.GPU_ABSENT,
         "info",
         "This Slurm job was given no GPU.",
         (f"the node has {phrases.cards(situation.compute_cards)}", "SLURM_JOB_GPUS is not set"),
@@ -91,7 +92,7 @@ def passthrough(situation: Situation) -> Iterator[Finding]:
         "command line or driverctl)"
     )
     yield Finding(
-        "gpu.passthrough",
+        Cause.GPU_PASSTHROUGH,
         "info" if left else "error",
         f"The {phrases.cards(held)} is set aside for a virtual machine.",
         tuple(f"{gpu.slot} ({gpu.pci_id}) is bound to {gpu.module}" for gpu in held),
@@ -126,7 +127,7 @@ def unsupported(situation: Situation) -> Iterator[Finding]:
         # Beside a good card, it is for the rules about builds to say whether it gets in the way.
         severity: Severity = "error" if set(gpus) <= set(reasons) else "warning"
         yield Finding(
-            "gpu.unsupported",
+            Cause.GPU_UNSUPPORTED,
             severity,
             f"No current CUDA or ROCm supports the {phrases.cards(reasons)}.",
             tuple(dict.fromkeys(reasons.values())),
@@ -149,7 +150,7 @@ def _faults(situation: Situation, gpu: Gpu) -> Iterator[Finding]:
             not gpu.on_bus
         )
         yield Finding(
-            "gpu.fault",
+            Cause.GPU_FAULT,
             situation.severity([gpu]) if situation.facts.cuda.status == 0 else "error",
             f"The {gpu.name} has fallen off the PCIe bus.",
             (*evidence, *(f"kernel log: {event.text}" for event in lost)),
@@ -161,7 +162,7 @@ def _faults(situation: Situation, gpu: Gpu) -> Iterator[Finding]:
         xid = nvidia.xid(event.detail) if event.kind == "xid" else None
         if xid and xid.kind == "hardware" and not event.text.endswith("(None)"):
             yield Finding(
-                "gpu.fault",
+                Cause.GPU_FAULT,
                 "warning",  # it may have been reset since; the rules of the driver know more
                 f"The {gpu.name} reported Xid {event.detail} since boot: {xid.meaning}.",
                 (f"kernel log: {event.text}", *["it answers now"] * answering),
@@ -171,7 +172,7 @@ def _faults(situation: Situation, gpu: Gpu) -> Iterator[Finding]:
     if any(event.kind != "reset-succeeded" for event in hangs):
         dead = hangs[-1].kind == "reset-failed"
         yield Finding(
-            "gpu.fault",
+            Cause.GPU_FAULT,
             "error" if dead else "warning",
             f"The {gpu.name} has hung since boot{', and could not be reset' if dead else ''}.",
             tuple(f"kernel log: {event.text}" for event in hangs),
@@ -200,7 +201,7 @@ def narrow_link(situation: Situation) -> Iterator[Finding]:
         width, most = gpu.link_width, gpu.link_max_width
         if width and most and width * 4 <= most and not gpu.integrated:
             yield Finding(
-                "gpu.narrow-link",
+                Cause.GPU_NARROW_LINK,
                 "info",
                 f"The {gpu.name} has {width} of its {most} PCIe lanes, which slows copies to it.",
                 (f"{gpu.slot}: current_link_width {width}, max_link_width {most}",),
@@ -219,7 +220,7 @@ def numa_node(situation: Situation) -> Iterator[Finding]:
     gpus = [gpu for gpu in situation.cards("nvidia") if gpu.numa_node == -1]
     if gpus and any(f.name == "tensorflow" for f in situation.gpu_frameworks):
         yield Finding(
-            "gpu.numa-node-unset",
+            Cause.GPU_NUMA_NODE_UNSET,
             "info",
             "If TensorFlow prints a line about NUMA node -1, it is harmless.",
             tuple(f"numa_node of {gpu.slot} is -1" for gpu in gpus),

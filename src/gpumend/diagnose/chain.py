@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from gpumend.diagnose import phrases
 from gpumend.diagnose.situation import Situation
 from gpumend.knowledge.causes import causes
+from gpumend.model.causes import Cause
 from gpumend.model.environment import Framework
 from gpumend.model.findings import Finding, Link, LinkState
 from gpumend.model.versions import dotted
@@ -72,7 +73,9 @@ def chain(situation: Situation, findings: list[Finding], has_gpu: bool) -> Itera
                 "skipped",
                 "none installed" if key == "framework" else "nothing to check",
             )
-        elif key == "framework" and any(finding.id == "fact.unreadable" for finding in findings):
+        elif key == "framework" and any(
+            finding.id == Cause.FACT_UNREADABLE for finding in findings
+        ):
             state = "unknown"
         blocked = blocked or bool(errors)
         yield Link(key, name, state, summary)
@@ -92,7 +95,7 @@ def _is_unread(situation: Situation, key: str, summary: str) -> bool:
 
 
 def _link_of(finding: Finding, usual: str) -> str | None:
-    if finding.id == "fact.unreadable":
+    if finding.id == Cause.FACT_UNREADABLE:
         return None
     return "driver" if finding.id.startswith("library.") and not finding.framework else usual
 

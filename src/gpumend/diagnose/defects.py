@@ -8,6 +8,7 @@ from gpumend.diagnose import phrases
 from gpumend.diagnose.advice.packages import plan_step
 from gpumend.diagnose.situation import VENDOR_OF, Situation
 from gpumend.knowledge import defects
+from gpumend.model.causes import Cause
 from gpumend.model.code import sm_number
 from gpumend.model.environment import Framework
 from gpumend.model.findings import Finding, Step
@@ -72,7 +73,7 @@ def mkl(situation: Situation) -> Iterator[Finding]:
         for fault in framework.symbol_faults:
             if fault.missing == ("iJIT_NotifyEvent",):
                 yield Finding(
-                    "framework.known-bug",
+                    Cause.FRAMEWORK_KNOWN_BUG,
                     "error",
                     f"{framework.label} cannot be imported with MKL 2024.1 or later.",
                     (

@@ -23,6 +23,7 @@ from gpumend.diagnose.repairs import command_for
 from gpumend.diagnose.situation import Rule, Situation, first_break
 from gpumend.knowledge import tables
 from gpumend.knowledge.cards import Card
+from gpumend.model.causes import Cause
 from gpumend.model.environment import Environment
 from gpumend.model.errors import InputError
 from gpumend.model.facts import Facts
@@ -99,7 +100,7 @@ _SOFTWARE: tuple[Rule, ...] = (
     cards.numa_node,
     access.container_toolkit,
 )
-_OVERWRITES = ("framework.obsolete-package", "framework.conflicting-packages")
+_OVERWRITES = (Cause.FRAMEWORK_OBSOLETE_PACKAGE, Cause.FRAMEWORK_CONFLICTING_PACKAGES)
 _RANK = {"error": 0, "warning": 1, "info": 2}
 
 
@@ -173,7 +174,7 @@ def _findings(situation: Situation) -> Iterator[Finding]:
         card = list(_CARD(situation))
         yield from card
         stops = {finding.id for finding in card if finding.severity == "error"}
-        if stops - {"gpu.fault"}:
+        if stops - {Cause.GPU_FAULT}:
             return
         for vendor in () if stops else situation.vendors:
             yield from (windows.DRIVERS if situation.on_windows else _DRIVERS)[vendor](situation)
@@ -217,16 +218,18 @@ def _follows(finding: Finding, root: Finding) -> bool:
     if finding.framework != root.framework or finding.severity == "info":
         return False
     if root.id in _OVERWRITES and root.severity == "error":
-        return finding.id in ("framework.cpu-build", "package.incomplete", *_OVERWRITES)
+        return finding.id in (Cause.FRAMEWORK_CPU_BUILD, Cause.PACKAGE_INCOMPLETE, *_OVERWRITES)
     return finding.follows_from == root.id
 
 
 def _verdict(findings: list[Finding]) -> Verdict:
-    if findings and findings[0].id == "gpu.absent":
+    if findings and findings[0].id == Cause.GPU_ABSENT:
         return "no-gpu"
     if any(finding.severity == "error" for finding in findings):
         return "broken"
-    return "unknown" if any(finding.id == "fact.unreadable" for finding in findings) else "ready"
+    return (
+        "unknown" if any(finding.id == Cause.FACT_UNREADABLE for finding in findings) else "ready"
+    )
 
 
 def _summary(situation: Situation, verdict: Verdict, findings: list[Finding]) -> str:

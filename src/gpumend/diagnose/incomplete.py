@@ -8,6 +8,7 @@ from gpumend.diagnose import phrases
 from gpumend.diagnose.advice import packages
 from gpumend.diagnose.situation import Situation
 from gpumend.model import requirements
+from gpumend.model.causes import Cause
 from gpumend.model.environment import Damage, Framework
 from gpumend.model.findings import Finding, Severity, Step
 from gpumend.planner.request import COMPANIONS
@@ -95,7 +96,7 @@ def _files(situation: Situation, framework: Framework | None, damage: Damage) ->
     if not is_needed:
         summary = f"{label} has lost files; only the features that use them will fail."
     return Finding(
-        "package.incomplete",
+        Cause.PACKAGE_INCOMPLETE,
         _severity(situation, framework, is_needed),
         summary,
         tuple(evidence),
@@ -128,7 +129,7 @@ def _requirements(
         # What an index has under that name may be anyone's.
         step = Step(f"Install {_label(damage)} again, which fetches what it requires by address")
     return Finding(
-        "package.incomplete",
+        Cause.PACKAGE_INCOMPLETE,
         _severity(situation, framework, bool(needed)),
         summary,
         tuple(f"its metadata requires {line}, which is not installed" for line in lines),

@@ -10,6 +10,7 @@ from gpumend.diagnose.advice.libraries import restore
 from gpumend.diagnose.situation import Situation
 from gpumend.knowledge import cuda_libraries
 from gpumend.model.actions import Remark
+from gpumend.model.causes import Cause
 from gpumend.model.environment import Framework, Library, SymbolFault
 from gpumend.model.findings import Finding, Severity, Step
 from gpumend.model.versions import dotted, release
@@ -44,7 +45,7 @@ def _corrupt(situation: Situation, framework: Framework) -> Iterator[Finding]:
             summary = f"{framework.label} cannot load {library.soname}: the file is damaged."
             evidence = (f"{phrases.short(library.path)}: {library.defect}",)
             yield Finding(
-                "library.corrupt", "error", summary, evidence, steps, framework=framework.name
+                Cause.LIBRARY_CORRUPT, "error", summary, evidence, steps, framework=framework.name
             )
 
 
@@ -64,7 +65,7 @@ def not_found(situation: Situation, framework: Framework) -> Iterator[Finding]:
                 f"{phrases.listed(map(phrases.short, others), 3)}"
             )
         yield Finding(
-            "library.missing",
+            Cause.LIBRARY_MISSING,
             "error",
             f"{framework.label} needs {phrases.listed(names)}, which "
             f"{'is' if len(names) == 1 else 'are'} not installed.",
@@ -115,7 +116,7 @@ def _off_path(situation: Situation, framework: Framework, lacking: list[Library]
         "although installed."
     )
     return Finding(
-        "library.not-on-path",
+        Cause.LIBRARY_NOT_ON_PATH,
         severity,
         summary,
         tuple(evidence),
@@ -141,7 +142,7 @@ def _symbol_fault(
     steps: tuple[Step, ...]
     if fault.better:
         cause, summary = (
-            "library.shadowed",
+            Cause.LIBRARY_SHADOWED,
             f"The wrong copy of {name} is loaded ahead of the one that {framework.label} needs.",
         )
         evidence.append(f"{phrases.short(fault.better)} has it")
@@ -158,7 +159,7 @@ def _symbol_fault(
             steps = (shell.preload(situation, [fault.better]),)
     elif fault.missing[0].startswith(("GLIBC", "CXXABI", "GCC_")) and "PATH" not in fault.via:
         cause, summary = (
-            "framework.no-wheel",
+            Cause.FRAMEWORK_NO_WHEEL,
             f"{framework.label} was built for a newer Linux than this one.",
         )
         steps = (
@@ -169,7 +170,7 @@ def _symbol_fault(
         )
     else:
         cause, summary = (
-            "library.shadowed",
+            Cause.LIBRARY_SHADOWED,
             f"The {name} that {framework.label} gets is too old for it.",
         )
         steps = restore(situation, framework, [name])
@@ -210,7 +211,12 @@ def _cudnn(situation: Situation, framework: Framework) -> Iterator[Finding]:
         f"{framework.label} was built with cuDNN {dotted(built[:2])}, and gets {library.version}."
     )
     yield Finding(
-        "library.cudnn-mismatch", "error", summary, tuple(evidence), steps, framework=framework.name
+        Cause.LIBRARY_CUDNN_MISMATCH,
+        "error",
+        summary,
+        tuple(evidence),
+        steps,
+        framework=framework.name,
     )
 
 
@@ -222,7 +228,7 @@ def _executable_stack(situation: Situation, framework: Framework) -> Iterator[Fi
     ]
     if paths and release(situation.host.glibc) >= (2, 41) and allow not in (tunables or ""):
         yield Finding(
-            "library.exec-stack",
+            Cause.LIBRARY_EXEC_STACK,
             "error",
             f"glibc {situation.host.glibc} refuses to load "
             f"{phrases.listed(map(phrases.base, paths), 3)}, which asks for an executable stack.",
@@ -257,5 +263,5 @@ def _optional(situation: Situation, framework: Framework) -> Iterator[Finding]:
             )
         evidence = (f"not found: {phrases.listed(names)}",)
         yield Finding(
-            "library.optional-missing", "info", summary, evidence, framework=framework.name
+            Cause.LIBRARY_OPTIONAL_MISSING, "info", summary, evidence, framework=framework.name
         )

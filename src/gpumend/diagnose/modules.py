@@ -11,6 +11,7 @@ from gpumend.diagnose.advice.system import REBOOT, as_root
 from gpumend.diagnose.cards import why_unsupported
 from gpumend.diagnose.situation import Situation, is_driven, is_minor
 from gpumend.model.actions import Edit, Remark
+from gpumend.model.causes import Cause
 from gpumend.model.findings import Finding, Step
 from gpumend.model.machine import Gpu, KernelModule
 from gpumend.vendors.nvidia.branches import why_unserved
@@ -44,7 +45,7 @@ def nvidia_module(situation: Situation) -> Iterator[Finding]:
     module = situation.kernel.module("nvidia")
     severity = situation.severity(unbound)
     cause = _why_not_loaded(situation, module, unbound)
-    if cause.id == "driver.not-loaded" and _awaits_first_use(situation, module, unbound):
+    if cause.id == Cause.DRIVER_NOT_LOADED and _awaits_first_use(situation, module, unbound):
         yield unknowns.not_started(
             "The nvidia module is loaded on first use here, and nothing has used it yet.",
             (*cause.evidence, "gpumend loads no module, so it cannot tell whether this one starts"),
@@ -52,7 +53,7 @@ def nvidia_module(situation: Situation) -> Iterator[Finding]:
         return
     held = [gpu for gpu in unbound if gpu.module == "nouveau"]
     nouveau = _nouveau(situation, held, [gpu for gpu in stranded if gpu.module == "nouveau"])
-    if held and cause.id == "driver.not-loaded" and not module.blocked_by:
+    if held and cause.id == Cause.DRIVER_NOT_LOADED and not module.blocked_by:
         yield replace(nouveau, severity=severity)
         return
     yield replace(cause, severity=severity)
@@ -97,7 +98,7 @@ def _nouveau(situation: Situation, held: list[Gpu], stranded: list[Gpu]) -> Find
     if situation.host.container:
         steps = [Step("On the host, replace nouveau with NVIDIA's driver")]
     summary = f"nouveau holds the {phrases.cards(held)}, and CUDA cannot use it."
-    return Finding("driver.nouveau", "error", summary, tuple(evidence), tuple(steps))
+    return Finding(Cause.DRIVER_NOUVEAU, "error", summary, tuple(evidence), tuple(steps))
 
 
 def amd_module(situation: Situation) -> Iterator[Finding]:
@@ -124,7 +125,7 @@ def _not_in_topology(situation: Situation, gpus: list[Gpu]) -> Finding:
     ids = {(gpu.pci_id or "")[5:] for gpu in gpus}
     if refused := [event for event in situation.events("no-atomics") if event.detail in ids]:
         return Finding(
-            "rocm.pcie-atomics",
+            Cause.ROCM_PCIE_ATOMICS,
             "error",
             f"The {phrases.cards(gpus)} is in a slot without PCIe atomics, so the kernel offers "
             "no compute on it.",
@@ -136,7 +137,7 @@ def _not_in_topology(situation: Situation, gpus: list[Gpu]) -> Finding:
             ),
         )
     summary = f"amdgpu drives the {phrases.cards(gpus)}, but did not start its compute side."
-    return Finding("driver.init-failed", "error", summary, evidence, (READ_LOG,))
+    return Finding(Cause.DRIVER_INIT_FAILED, "error", summary, evidence, (READ_LOG,))
 
 
 def _why_not_loaded(situation: Situation, module: KernelModule, gpus: list[Gpu]) -> Finding:
@@ -144,7 +145,7 @@ def _why_not_loaded(situation: Situation, module: KernelModule, gpus: list[Gpu])
     if situation.host.container:
         summary = f"The host has not loaded {name} for the {phrases.cards(gpus)}."
         return Finding(
-            "driver.not-loaded",
+            Cause.DRIVER_NOT_LOADED,
             "error",
             summary,
             state,
@@ -159,7 +160,7 @@ def _why_not_loaded(situation: Situation, module: KernelModule, gpus: list[Gpu])
         if not _is_known(situation, module):
             summary = f"The {name} module is kept from loading."
         return Finding(
-            "driver.not-loaded",
+            Cause.DRIVER_NOT_LOADED,
             "error",
             summary,
             evidence,
@@ -169,7 +170,7 @@ def _why_not_loaded(situation: Situation, module: KernelModule, gpus: list[Gpu])
         return _amdgpu_gave_up(situation, module, gpus)
     if module.loaded:
         summary = f"The {name} module is loaded, but it has not taken the {phrases.cards(gpus)}."
-        return Finding("driver.not-loaded", "error", summary, state, (READ_LOG,))
+        return Finding(Cause.DRIVER_NOT_LOADED, "error", summary, state, (READ_LOG,))
     file = situation.module_file(module)
     unread = unknowns.gap_lines(situation.unread("modules", "blacklist"))
     summary = f"The {name} module is not loaded, and whether it is installed could not be read."
@@ -178,7 +179,7 @@ def _why_not_loaded(situation: Situation, module: KernelModule, gpus: list[Gpu])
         summary = f"The {name} module is installed, but it is not loaded."
         found = [f"{file.path} exists" + ("" if unread else ", and nothing blacklists it")]
     return Finding(
-        "driver.not-loaded",
+        Cause.DRIVER_NOT_LOADED,
         "error",
         summary,
         (*found, *unread, *state),
@@ -193,7 +194,7 @@ def not_installed(situation: Situation, module: KernelModule, gpus: list[Gpu]) -
     if module.files and situation.kernel.installed is False:
         summary = "An update has removed the running kernel's modules."
         gone = (f"/lib/modules/{kernel} is gone, and {module.files[-1].kernel} has the module",)
-        return Finding("driver.not-built-for-kernel", "error", summary, gone, (REBOOT,))
+        return Finding(Cause.DRIVER_NOT_BUILT_FOR_KERNEL, "error", summary, gone, (REBOOT,))
     if module.dkms or module.akmod or (module.files and module.name == "nvidia"):
         built = phrases.listed(file.kernel for file in module.files)
         evidence = [
@@ -214,7 +215,7 @@ def not_installed(situation: Situation, module: KernelModule, gpus: list[Gpu]) -
         elif not module.dkms and not module.akmod:
             steps = system.install_driver(situation)  # its modules come ready-built
         summary = f"The {module.name} driver has no module for the running kernel."
-        return Finding("driver.not-built-for-kernel", "error", summary, tuple(evidence), steps)
+        return Finding(Cause.DRIVER_NOT_BUILT_FOR_KERNEL, "error", summary, tuple(evidence), steps)
     evidence = [f"/lib/modules/{kernel} has no {module.name} module, and DKMS knows of none"]
     if module.name == "nvidia":
         steps = system.install_driver(situation)
@@ -231,7 +232,7 @@ def not_installed(situation: Situation, module: KernelModule, gpus: list[Gpu]) -
     summary = (
         f"No {phrases.VENDORS[gpus[0].vendor]} driver is installed for the {phrases.cards(gpus)}."
     )
-    return Finding("driver.missing", "error", summary, tuple(evidence), steps)
+    return Finding(Cause.DRIVER_MISSING, "error", summary, tuple(evidence), steps)
 
 
 def _signatures_enforced(situation: Situation) -> bool | None:
@@ -261,7 +262,7 @@ def _rejected(situation: Situation, module: KernelModule) -> Finding | None:
     else:
         return None
     return Finding(
-        "driver.secure-boot",
+        Cause.DRIVER_SECURE_BOOT,
         "error",
         f"Secure Boot keeps the {module.name} module from loading.",
         ("the kernel loads only modules with a trusted signature", why, *logged[-1:]),
@@ -282,7 +283,7 @@ def _amdgpu_gave_up(situation: Situation, module: KernelModule, gpus: list[Gpu])
             system.INSTALLS,
         )
         return Finding(
-            "driver.firmware-missing",
+            Cause.DRIVER_FIRMWARE_MISSING,
             "error",
             f"amdgpu lacks the firmware for the {phrases.cards(gpus)}.",
             (*evidence, *_state(gpus)),
@@ -292,7 +293,7 @@ def _amdgpu_gave_up(situation: Situation, module: KernelModule, gpus: list[Gpu])
         f"kernel log: {e.text}" for e in situation.events("amd-init-failed") if e.slot in slots
     ]
     return Finding(
-        "driver.not-loaded",
+        Cause.DRIVER_NOT_LOADED,
         "error",
         f"The amdgpu module is loaded, but it has not taken the {phrases.cards(gpus)}.",
         (*fatal, *_state(gpus)),
@@ -309,7 +310,7 @@ def _amdgpu_gave_up(situation: Situation, module: KernelModule, gpus: list[Gpu])
 def intel_module(situation: Situation) -> Iterator[Finding]:
     if unbound := [gpu for gpu in situation.cards("intel") if gpu.module not in ("i915", "xe")]:
         yield Finding(
-            "driver.not-loaded",
+            Cause.DRIVER_NOT_LOADED,
             situation.severity(unbound),
             f"Neither i915 nor xe has taken the {phrases.cards(unbound)}.",
             _state(unbound),

@@ -8,16 +8,27 @@ from typing import NamedTuple
 
 from gpumend.diagnose.situation import Situation
 from gpumend.model.actions import Assign, Await, Edit, Load, Packages, PointXla, Remark, Run
+from gpumend.model.causes import Cause
 from gpumend.model.environment import Environment
 from gpumend.model.facts import Facts
 from gpumend.model.findings import Finding, Report, Step
 
 # Repaired whatever their severity, where a setting is all that it takes.
-_CHEAP = ("toolkit.missing", "library.not-on-path", "gpu.wrong-device")
+_CHEAP = (Cause.TOOLKIT_MISSING, Cause.LIBRARY_NOT_ON_PATH, Cause.GPU_WRONG_DEVICE)
 # One repair of these can bring the next library or package into view.
-_GRADUAL = ("library.", "driver.stub", "driver.compat-mismatch", "toolkit.missing", "package.")
-BAD_BUILD = ("framework.cpu-build", "framework.wrong-vendor", "framework.no-kernel-image")
-_NO_MODULE = ("driver.missing", "driver.not-built-for-kernel")
+_GRADUAL = (
+    "library.",
+    Cause.DRIVER_STUB,
+    Cause.DRIVER_COMPAT_MISMATCH,
+    Cause.TOOLKIT_MISSING,
+    "package.",
+)
+BAD_BUILD = (
+    Cause.FRAMEWORK_CPU_BUILD,
+    Cause.FRAMEWORK_WRONG_VENDOR,
+    Cause.FRAMEWORK_NO_KERNEL_IMAGE,
+)
+_NO_MODULE = (Cause.DRIVER_MISSING, Cause.DRIVER_NOT_BUILT_FOR_KERNEL)
 
 
 class Repair(NamedTuple):
@@ -27,17 +38,17 @@ class Repair(NamedTuple):
 
     @property
     def needs_root(self) -> bool:
-        return any(isinstance(step._action, Run | Edit) for step in self.steps)
+        return any(isinstance(step.action, Run | Edit) for step in self.steps)
 
     @property
     def is_settings(self) -> bool:
         kinds = Assign | Load | PointXla | Remark
-        return all(isinstance(step._action, kinds) for step in self.steps)
+        return all(isinstance(step.action, kinds) for step in self.steps)
 
     @property
     def packages(self) -> Packages | None:
         """Its removals and installs as one change, so that nothing is ever half there."""
-        found = [step._action for step in self.steps if isinstance(step._action, Packages)]
+        found = [step.action for step in self.steps if isinstance(step.action, Packages)]
         if not found:
             return None
         return replace(
@@ -50,7 +61,7 @@ class Repair(NamedTuple):
 
 def repair_for(finding: Finding) -> Repair | None:
     """None where a person has to do some step before the last of gpumend's."""
-    actions = [step._action for step in finding.steps]
+    actions = [step.action for step in finding.steps]
     end = next((i for i, action in enumerate(actions) if isinstance(action, Await)), len(actions))
     if None in actions[:end] or all(isinstance(action, Remark) for action in actions[:end]):
         return None
@@ -76,13 +87,13 @@ def repairs(report: Report, ids: Collection[str] = ()) -> Iterator[Repair]:
         finding, first = repair.finding, report.findings[0]
         # The driver that mends the first fault may well be new enough.
         if (
-            finding.id == "driver.too-old" != first.id
+            finding.id == Cause.DRIVER_TOO_OLD != first.id
             and first.id.startswith("driver.")
             and not ids
         ):
             continue
         is_cheap = finding.id in _CHEAP and repair.is_settings
-        is_own_fault = finding.id == "environment.outdated-settings"
+        is_own_fault = finding.id == Cause.ENVIRONMENT_OUTDATED_SETTINGS
         is_usual = finding.severity == "error" or is_cheap or is_own_fault
         if finding.id in ids if ids else is_usual:
             yield repair
@@ -121,7 +132,7 @@ def harm(before: Report, after: Report, changed: Collection[str | None]) -> Find
 
 def why_not_restart(repair: Repair, after: Facts) -> str | None:
     """A driver's package blacklists nouveau, whether or not its own module was built."""
-    if any(isinstance(step._action, Run) and step._action.is_driver for step in repair.steps):
+    if any(isinstance(step.action, Run) and step.action.is_driver for step in repair.steps):
         for kernel in Situation(after).kernels_without("nvidia"):
             return f"kernel {kernel} has no NVIDIA module"
     return None

@@ -9,6 +9,7 @@ from gpumend.diagnose.advice import packages, shell
 from gpumend.diagnose.advice.system import as_root
 from gpumend.diagnose.situation import Situation
 from gpumend.model.actions import PointXla
+from gpumend.model.causes import Cause
 from gpumend.model.environment import Framework, Tool
 from gpumend.model.findings import Finding, Severity, Step
 from gpumend.model.machine import Toolkit
@@ -64,7 +65,7 @@ def _xla_missing(situation: Situation, framework: Framework, lacking: list[Tool]
     else:
         steps = (Step(f"Install the {phrases.build(framework)} toolkit"),)
     return Finding(
-        "toolkit.missing",
+        Cause.TOOLKIT_MISSING,
         severity,
         f"{framework.label} does not find "
         f"{phrases.listed(tool.name for tool in lacking)}; {effect}.",
@@ -81,7 +82,7 @@ def _wrong_ptxas(situation: Situation, framework: Framework, ptxas: Tool) -> Ite
     if gpus := _unknown_to(situation, ptxas.version):
         summary = f"The ptxas that {framework.label} finds cannot compile for the {gpus}."
         yield Finding(
-            "toolkit.arch-unsupported",
+            Cause.TOOLKIT_ARCH_UNSUPPORTED,
             "warning",
             summary,
             evidence,
@@ -95,7 +96,7 @@ def _wrong_ptxas(situation: Situation, framework: Framework, ptxas: Tool) -> Ite
             f"{dotted(offered)} driver."
         )
         yield Finding(
-            "toolkit.mismatch", "warning", summary, evidence, (step,), framework=framework.name
+            Cause.TOOLKIT_MISMATCH, "warning", summary, evidence, (step,), framework=framework.name
         )
 
 
@@ -124,7 +125,9 @@ def build_tools(situation: Situation) -> Iterator[Finding]:
             else shell.unset("CUDA_HOME")
         )
         summary = "CUDA_HOME names no toolkit; that matters only for compiling."
-        yield Finding("toolkit.missing", severity, summary, (f"{home} has no bin/nvcc",), (step,))
+        yield Finding(
+            Cause.TOOLKIT_MISSING, severity, summary, (f"{home} has no bin/nvcc",), (step,)
+        )
     for toolkit in toolkits:
         if not (toolkit.selected_by and toolkit.compiler):
             continue
@@ -145,7 +148,7 @@ def _nvcc(situation: Situation, toolkit: Toolkit, severity: Severity) -> Iterato
             "for compiling."
         )
         yield Finding(
-            "toolkit.arch-unsupported",
+            Cause.TOOLKIT_ARCH_UNSUPPORTED,
             severity,
             summary,
             where,
@@ -163,7 +166,9 @@ def _nvcc(situation: Situation, toolkit: Toolkit, severity: Severity) -> Iterato
                 "for compiling extensions."
             )
             step = Step(f"To compile one, install CUDA {torch.toolkit} and point CUDA_HOME at it")
-            yield Finding("toolkit.mismatch", "info", summary, where, (step,), framework="torch")
+            yield Finding(
+                Cause.TOOLKIT_MISMATCH, "info", summary, where, (step,), framework="torch"
+            )
     limit = toolkit.max_gcc or nvidia.max_gcc(version)
     compilers = situation.facts.compilers
     gcc = next((compiler for compiler in compilers if compiler.default), None)
@@ -184,7 +189,7 @@ def _nvcc(situation: Situation, toolkit: Toolkit, severity: Severity) -> Iterato
             f"nvcc {toolkit.version} refuses GCC {gcc.version}; that matters only for compiling."
         )
         yield Finding(
-            "toolkit.host-compiler",
+            Cause.TOOLKIT_HOST_COMPILER,
             severity,
             summary,
             (*where, f"it accepts GCC up to {limit}"),
@@ -200,7 +205,7 @@ def _hipcc(situation: Situation, severity: Severity) -> Iterator[Finding]:
     if known and not known[-1].has_cxx_headers:
         version = known[-1].version
         yield Finding(
-            "toolkit.host-headers",
+            Cause.TOOLKIT_HOST_HEADERS,
             severity,
             "hipcc will not find <cmath>; that matters for compiling, and for MIOpen's kernels.",
             (f"GCC {version} is the newest here, and /usr/include/c++/{version} does not exist",),

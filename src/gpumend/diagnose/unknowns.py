@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from gpumend.diagnose import phrases
 from gpumend.diagnose.situation import Situation
+from gpumend.model.causes import Cause
 from gpumend.model.findings import Finding, Gap, Step
 
 _DECIDING = ("bus", "environment", "framework", "device-code")
@@ -61,7 +62,7 @@ def unreadable(situation: Situation) -> Iterator[Finding]:
         ]
     if evidence:
         yield Finding(
-            "fact.unreadable",
+            Cause.FACT_UNREADABLE,
             "warning",
             "Something that the verdict depends on could not be read.",
             tuple(evidence),
@@ -73,12 +74,12 @@ def not_started(summary: str, evidence: Iterable[str]) -> Finding:
     """For a driver that the first CUDA program would start, and that files cannot vouch for."""
     text = "Start it as a CUDA program would, then check again"
     step = Step(text, ("nvidia-modprobe", "-c0", "-u"))
-    return Finding("fact.unreadable", "warning", summary, tuple(evidence), (step,))
+    return Finding(Cause.FACT_UNREADABLE, "warning", summary, tuple(evidence), (step,))
 
 
 def amd_under_wsl() -> Finding:
     return Finding(
-        "fact.unreadable",
+        Cause.FACT_UNREADABLE,
         "warning",
         "Under WSL an AMD card cannot be identified from files, so this build cannot be "
         "checked against it.",
@@ -95,5 +96,5 @@ def no_card_named(situation: Situation) -> Iterator[Finding]:
     elif answer and not answer.status and answer.outcome in ("answered", "unasked"):
         summary = "The driver named no card, and under WSL nothing else can."
         yield Finding(
-            "fact.unreadable", "warning", summary, (answer.detail or "it listed no device",)
+            Cause.FACT_UNREADABLE, "warning", summary, (answer.detail or "it listed no device",)
         )

@@ -9,6 +9,7 @@ from gpumend.diagnose import masks, phrases
 from gpumend.diagnose.advice.shell import export, unset
 from gpumend.diagnose.situation import Situation, is_minor
 from gpumend.model.actions import RewriteSettings
+from gpumend.model.causes import Cause
 from gpumend.model.findings import Finding, Severity, Step
 from gpumend.model.versions import release
 
@@ -31,7 +32,7 @@ def _hidden(situation: Situation, name: str, count: int, severity: Severity) -> 
         f"{name} is '{value}'",
         f"the only valid {'index' if count == 1 else 'indexes'} here: {numbers}",
     )
-    return Finding("gpu.hidden", severity, f"{name} {what}.", evidence, (step,))
+    return Finding(Cause.GPU_HIDDEN, severity, f"{name} {what}.", evidence, (step,))
 
 
 def _entries(value: str) -> int:
@@ -64,12 +65,12 @@ def _masked_twice(situation: Situation, name: str, leaves_some: bool) -> Finding
         if situation.scheduled:
             steps.append(Step("Slurm sets both unless its gres.conf has Flags=amd_gpu_env"))
         summary = f"{name} is applied after {_ROCR_MASK}, and together they hide every GPU."
-        return Finding("gpu.hidden", "error", summary, evidence, tuple(steps))
+        return Finding(Cause.GPU_HIDDEN, "error", summary, evidence, tuple(steps))
     torch = next((f for f in situation.gpu_frameworks if f.name == "torch"), None)
     is_longer = name == "HIP_VISIBLE_DEVICES" and inner.count(",") > outer.count(",")
     if is_longer and torch and release(torch.version) >= _TORCH_COMPARES_MASKS:
         summary = f"{torch.label} refuses a {name} that is longer than {_ROCR_MASK}."
-        return Finding("gpu.hidden", "error", summary, evidence, (unset(name),))
+        return Finding(Cause.GPU_HIDDEN, "error", summary, evidence, (unset(name),))
     return None
 
 
@@ -101,7 +102,7 @@ def integrated_first(situation: Situation) -> Iterator[Finding]:
     if masked and situation.scheduled:
         steps = [Step("Ask the scheduler for the card; its mask is not yours to change")]
     yield Finding(
-        "gpu.wrong-device",
+        Cause.GPU_WRONG_DEVICE,
         "error" if situation.frameworks else "warning",
         f"Programs get the integrated {phrases.card(visible[0].gpu)} first, not the "
         f"{phrases.cards(s.gpu for s in cards.values())}.",
@@ -124,7 +125,7 @@ def jax_platforms(situation: Situation) -> Iterator[Finding]:
         severity: Severity = "error" if len(situation.gpu_frameworks) == 1 else "info"
         summary = "JAX_PLATFORMS keeps JAX on the CPU."
         yield Finding(
-            "gpu.hidden",
+            Cause.GPU_HIDDEN,
             severity,
             summary,
             (f"JAX_PLATFORMS is '{value}'",),
@@ -138,7 +139,7 @@ def overruling_settings(situation: Situation) -> Iterator[Finding]:
     found = [s for s in environment.settings if s.overrules_a_choice] if environment else []
     if found:
         yield Finding(
-            "environment.outdated-settings",
+            Cause.ENVIRONMENT_OUTDATED_SETTINGS,
             "warning",
             f"A setting of an earlier gpumend overrules {found[0].name}, even where you set it.",
             tuple(f"{s.name}='{s.replaces}' is not obeyed in this environment" for s in found),

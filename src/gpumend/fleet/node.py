@@ -7,6 +7,7 @@ import sys
 from typing import NamedTuple
 
 from gpumend.model import codec
+from gpumend.model.causes import Cause
 from gpumend.model.errors import InputError
 from gpumend.model.facts import Snapshot
 from gpumend.model.findings import Finding
@@ -55,7 +56,7 @@ def read(answer: Answer, verify: bool) -> tuple[Snapshot, Verification | None]:
         except ValueError:
             summary = f"The numbers were not verified: {answer.failure or 'no result came'}."
             verified = Verification(
-                "unknown", summary, (Finding("fact.unreadable", "warning", summary),)
+                "unknown", summary, (Finding(Cause.FACT_UNREADABLE, "warning", summary),)
             )
     return snapshot, verified
 

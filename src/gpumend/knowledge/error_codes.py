@@ -7,16 +7,17 @@ from typing import Any
 
 from gpumend.knowledge.patterns import squash
 from gpumend.knowledge.tables import rows, sections
+from gpumend.model.causes import Cause
 from gpumend.model.log import Meaning
 from gpumend.vendors.nvidia import tables as nvidia
 
 # A library's status is often only the result of a fault in the runtime below it.
 _RUNTIMES = ("cuda_runtime", "cuda_driver", "cuda_runtime_old", "hip", "hsa", "nvml")
 _XIDS = {
-    "hardware": (("gpu.fault",), 8),
-    "either": (("gpu.fault", "app.bug"), 6),
-    "application": (("app.bug", "gpu.fault"), 5),
-    "benign": (("noise.harmless",), 1),
+    "hardware": ((Cause.GPU_FAULT,), 8),
+    "either": ((Cause.GPU_FAULT, Cause.APP_BUG), 6),
+    "application": ((Cause.APP_BUG, Cause.GPU_FAULT), 5),
+    "benign": ((Cause.NOISE_HARMLESS,), 1),
 }
 
 
@@ -24,17 +25,21 @@ def _meaning(family: str, row: dict[str, Any]) -> Meaning | None:
     causes = tuple(row["causes"])
     if not causes:
         return None
-    is_specific = len(causes) == 1 and causes != ("app.bug",)
-    weight = 7 if is_specific else 5 if family in _RUNTIMES and causes[0] != "app.bug" else 4
+    is_specific = len(causes) == 1 and causes != (Cause.APP_BUG,)
+    weight = 7 if is_specific else 5 if family in _RUNTIMES and causes[0] != Cause.APP_BUG else 4
     under_zluda = (
-        "zluda.cudnn-unavailable" if family.startswith("cudnn") else "zluda.unsupported-call"
+        Cause.ZLUDA_CUDNN_UNAVAILABLE
+        if family.startswith("cudnn")
+        else Cause.ZLUDA_UNSUPPORTED_CALL
     )
-    is_cuda = family.startswith(("cu", "nvrtc")) and "gpu.out-of-memory" not in causes[:is_specific]
+    is_cuda = (
+        family.startswith(("cu", "nvrtc")) and Cause.GPU_OUT_OF_MEMORY not in causes[:is_specific]
+    )
     when = (("zluda", (under_zluda, *causes)),) if is_cuda else ()
     note = f"{row['name']} is status {row['code']}" + (
         f": {row['message']}" if "message" in row else ""
     )
-    return Meaning(causes, 1 if causes[0] == "noise.harmless" else weight, note, when)
+    return Meaning(causes, 1 if causes[0] == Cause.NOISE_HARMLESS else weight, note, when)
 
 
 def _plain(name: str) -> str:

@@ -8,11 +8,14 @@ from functools import cache
 from typing import Any
 
 FOLDER = os.path.join(os.path.dirname(__file__), "data")
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
 @cache
 def _file(name: str) -> Any:
-    with open(os.path.join(FOLDER, f"{name}.json"), encoding="utf-8") as file:
+    """`name` is that of a shared table, or the path of a folder's own below the package."""
+    path = os.path.join(_PACKAGE if "/" in name else FOLDER, f"{name}.json")
+    with open(path, encoding="utf-8") as file:
         return json.load(file)
 
 

@@ -12,6 +12,7 @@ from gpumend.measure import timing, tune
 from gpumend.measure.devices import CannotRun, Choice, ChosenDevice, Devices
 from gpumend.measure.failures import as_finding, brief, explained
 from gpumend.measure.numerics.statistics import median_interval
+from gpumend.model.causes import Cause
 from gpumend.model.findings import Finding
 from gpumend.model.results import BARE, KINDS, Benchmark, Figure, Measured
 from gpumend.monitor.sensors import Sensors
@@ -83,7 +84,7 @@ class Measurer:
             if job.unit == "TFLOPS" and figure.median:
                 rates[job.dtype] = figure.median
             yield figure
-            if sum(finding.id == "numerics.hang" for finding in self.findings) > 1:
+            if sum(finding.id == Cause.NUMERICS_HANG for finding in self.findings) > 1:
                 return
 
 

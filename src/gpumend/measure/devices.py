@@ -14,6 +14,7 @@ from gpumend.diagnose.situation import VENDOR_OF, Situation, is_minor
 from gpumend.measure.failures import brief, explained
 from gpumend.measure.rules import is_unsupported
 from gpumend.measure.worker import Worker
+from gpumend.model.causes import Cause
 from gpumend.model.code import sm_number
 from gpumend.model.errors import InputError
 from gpumend.model.findings import Finding, Step, Verdict
@@ -131,7 +132,9 @@ class Devices:
     def frameworks(self) -> list[str]:
         situation, report, on_cpu = self._situation, self.examined.report, self._indexes is None
         if self._zluda and (obstacles := self._zluda.obstacles):
-            raise CannotRun("no-gpu" if obstacles[0].id == "gpu.absent" else "broken", obstacles)
+            raise CannotRun(
+                "no-gpu" if obstacles[0].id == Cause.GPU_ABSENT else "broken", obstacles
+            )
         if self._unguarded and not on_cpu:
             raise CannotRun("broken", self._unguarded)
         if report.verdict == "no-gpu" and not on_cpu:
@@ -161,7 +164,7 @@ class Devices:
             summary = "There is no PyTorch, TensorFlow or JAX here to compute with, nor pyopencl."
             raise CannotRun(
                 "unknown",
-                [Finding("framework.absent", "warning", summary, ("nothing was run",), steps)],
+                [Finding(Cause.FRAMEWORK_ABSENT, "warning", summary, ("nothing was run",), steps)],
             )
         return names
 
@@ -209,7 +212,7 @@ class Devices:
         except WorkerFailure as failure:
             summary = f"{framework} could not start on the {'CPU' if on_cpu else 'GPU'}."
             own = Finding(
-                "numerics.crash",
+                Cause.NUMERICS_CRASH,
                 "error",
                 summary,
                 (brief(failure),),

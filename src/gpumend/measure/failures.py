@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gpumend.children import WorkerFailure
+from gpumend.model.causes import Cause
 from gpumend.model.errors import InputError
 from gpumend.model.findings import Finding, Step
 
@@ -31,7 +32,9 @@ def explained(failure: WorkerFailure) -> list[Finding]:
 
 def as_finding(what: str, failure: WorkerFailure) -> Finding:
     cause, verb = (
-        ("numerics.hang", "hung") if failure.kind == "hung" else ("numerics.crash", "failed")
+        (Cause.NUMERICS_HANG, "hung")
+        if failure.kind == "hung"
+        else (Cause.NUMERICS_CRASH, "failed")
     )
     step = Step("See which operators work", ("gpumend", "verify"))
     return Finding(cause, "error", f"{what} {verb}.", (brief(failure),), (step,), "computed")

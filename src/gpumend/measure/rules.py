@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gpumend.diagnose import phrases
 from gpumend.knowledge import peaks
+from gpumend.model.causes import Cause
 from gpumend.model.code import sm_number
 from gpumend.model.findings import Finding, Severity, Step, Verdict
 from gpumend.model.machine import Gpu
@@ -29,14 +30,14 @@ _OUT_OF_MEMORY = re.compile(
 _ESSENTIAL = ("transfer", "matmul", "convolution")
 _LOW = 0.7  # of the peak; below it a figure gets its reasons
 _KINDS = {
-    "wrong": ("numerics.wrong-result", "computes wrong numbers in"),
-    "crashed": ("numerics.crash", "crashes in"),
-    "hung": ("numerics.hang", "hangs in"),
+    "wrong": (Cause.NUMERICS_WRONG_RESULT, "computes wrong numbers in"),
+    "crashed": (Cause.NUMERICS_CRASH, "crashes in"),
+    "hung": (Cause.NUMERICS_HANG, "hangs in"),
     "inconclusive": (
-        "numerics.inconclusive",
+        Cause.NUMERICS_INCONCLUSIVE,
         "is less exact than expected, though not clearly wrong, in",
     ),
-    "unsupported": ("gpu.feature-unsupported", "does not offer"),
+    "unsupported": (Cause.GPU_FEATURE_UNSUPPORTED, "does not offer"),
 }
 _COOL = Step("Undo any overclock or undervolt, and check the card's cooling and power")
 
@@ -197,7 +198,7 @@ def too_hot(reading: Reading, limit: float | None) -> str | None:
 def overheated(name: str, why: str) -> Finding:
     step = Step("Clean the card and improve the airflow, or lower its power limit")
     return Finding(
-        "gpu.overheating",
+        Cause.GPU_OVERHEATING,
         "error",
         f"The {name} got too hot, and the test was stopped.",
         (why,),
@@ -211,7 +212,7 @@ def new_xid(name: str, code: int) -> Finding:
     summary = f"The {name} reported Xid {code} under load{f': {xid.meaning}' if xid else ''}."
     steps = (Step(xid.action[:1].upper() + xid.action[1:]), _COOL) if xid else (_COOL,)
     return Finding(
-        "gpu.fault",
+        Cause.GPU_FAULT,
         "error",
         summary,
         (f"the driver sent Xid {code} during the test",),
@@ -222,7 +223,7 @@ def new_xid(name: str, code: int) -> Finding:
 
 def logged_fault(name: str, line: str) -> Finding:
     summary = f"The kernel logged a fault of the {name} under load."
-    return Finding("gpu.fault", "error", summary, (f"kernel log: {line}",), (_COOL,), "driver")
+    return Finding(Cause.GPU_FAULT, "error", summary, (f"kernel log: {line}",), (_COOL,), "driver")
 
 
 def of_stress(stressed: Stressed) -> Iterator[Finding]:
@@ -236,7 +237,7 @@ def of_stress(stressed: Stressed) -> Iterator[Finding]:
         steps = (_COOL, Step("See whether it is wrong at rest too", ("gpumend", "verify")))
         summary = f"{stressed.device} computes wrong numbers under load."
         yield Finding(
-            "numerics.wrong-result",
+            Cause.NUMERICS_WRONG_RESULT,
             "error",
             summary,
             evidence,

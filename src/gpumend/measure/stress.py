@@ -19,6 +19,7 @@ from gpumend.measure.devices import CannotRun, Choice, ChosenDevice, Devices
 from gpumend.measure.failures import as_finding, explained
 from gpumend.measure.numerics.judge import is_square_of
 from gpumend.measure.numerics.packing import packed, unpacked
+from gpumend.model.causes import Cause
 from gpumend.model.code import sm_number
 from gpumend.model.dialog import Dialog
 from gpumend.model.facts import Facts
@@ -175,7 +176,7 @@ class _Test:
                 summary = f"The sensors of the {name} stopped answering under load."
                 self.findings.append(
                     Finding(
-                        "driver.unresponsive",
+                        Cause.DRIVER_UNRESPONSIVE,
                         "error",
                         summary,
                         (self._sensors.failure,),
@@ -277,7 +278,7 @@ def stress(
                         return Stress("unknown", f"{summary} It was left alone.", ())
                     warnings.append(
                         Finding(
-                            "fact.unreadable",
+                            Cause.FACT_UNREADABLE,
                             "warning",
                             summary,
                             (sensors.failure or "none is offered",),

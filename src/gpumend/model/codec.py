@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import MISSING, Field, fields, is_dataclass
+from dataclasses import MISSING, is_dataclass
+from enum import Enum
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from gpumend.model.record import public_fields
 
 T = TypeVar("T")
 SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
@@ -19,18 +22,14 @@ class ShapeError(ValueError):
     """A JSON value is not of the type that its place calls for."""
 
 
-def _public(kind: Any) -> list[Field[Any]]:
-    return [field for field in fields(kind) if not field.name.startswith("_")]
-
-
 def encode(value: object, *, brief: bool = False) -> Any:
     """`brief` leaves out the fields that have their plain defaults."""
     if is_dataclass(value):
-        items = ((field, getattr(value, field.name)) for field in _public(value))
+        items = ((field, getattr(value, field.name)) for field in public_fields(value.__class__))
         return {f.name: encode(v, brief=brief) for f, v in items if not brief or v != f.default}
     if isinstance(value, tuple):
         return [encode(item, brief=brief) for item in value]
-    return value
+    return value.value if isinstance(value, Enum) else value
 
 
 def document(value: object) -> dict[str, Any]:
@@ -49,7 +48,7 @@ def members(kind: Any) -> list[tuple[str, Any, bool]]:
     hints = get_type_hints(kind)
     return [
         (f.name, hints[f.name], f.default is MISSING and f.default_factory is MISSING)
-        for f in _public(kind)
+        for f in public_fields(kind)
     ]
 
 
@@ -69,6 +68,8 @@ def _decode(kind: Any, value: object, place: str) -> Any:
         return tuple(_decode(arguments[0], item, f"{place}[{i}]") for i, item in enumerate(value))
     if kind in SCALARS:
         return _scalar(kind, value, place)
+    if issubclass(kind, Enum):
+        return _member(kind, value, place)
     if not isinstance(value, dict):
         raise ShapeError(f"{place or 'the document'} must be an object")
     values = {}
@@ -79,6 +80,14 @@ def _decode(kind: Any, value: object, place: str) -> Any:
         elif required:
             raise ShapeError(f"{inner} is missing")
     return kind(**values)
+
+
+def _member(kind: type[Enum], value: object, place: str) -> Enum:
+    text = _scalar(str, value, place)
+    try:
+        return kind(text)
+    except ValueError:
+        raise ShapeError(f"{place} must be one of {', '.join(map(str, kind))}") from None
 
 
 def _scalar(kind: type, value: object, place: str) -> object:

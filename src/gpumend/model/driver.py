@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from gpumend.model.machine import Holder
+from gpumend.model.names import FoundBy
 from gpumend.model.record import record
 
 DriverKind = Literal["driver", "stub", "compat", "wsl"]
@@ -21,6 +22,7 @@ class DriverLibrary:
     version: str | None = None
     defect: str | None = None
     links_to: str | None = None  # a file in another folder
+    found_by: FoundBy = FoundBy.UNKNOWN
 
 
 @record

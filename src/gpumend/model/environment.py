@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Literal
 
 from gpumend.model.code import DeviceCode
+from gpumend.model.names import FoundBy
 from gpumend.model.record import record
 from gpumend.model.settings import EnvironmentSetting
 
 Backend = Literal["cuda", "rocm", "xpu", "cpu"]
 Need = Literal["linked", "opened", "optional"]
 FileState = Literal["gone", "dangling", "empty", "truncated"]
-FRAMEWORKS = ("torch", "tensorflow", "jax", "onnxruntime", "cupy")
 
 
 @record
@@ -40,6 +40,7 @@ class Library:
     displaces: str | None = None  # another copy, which loses to this one
     elsewhere: tuple[str, ...] = ()  # copies where the loader does not look
     other_versions: tuple[str, ...] = ()
+    found_by: FoundBy = FoundBy.UNKNOWN
 
 
 @record
@@ -51,6 +52,7 @@ class SymbolFault:
     provider: str | None = None
     via: str = ""
     better: str | None = None  # a copy of the provider that has them
+    found_by: FoundBy = FoundBy.UNKNOWN
 
 
 @record

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Literal
 
 from gpumend.model.actions import Action
-from gpumend.model.record import record
+from gpumend.model.causes import Cause
+from gpumend.model.record import INTERNAL, record
 
 Severity = Literal["error", "warning", "info"]
 Verdict = Literal["ready", "broken", "no-gpu", "unknown"]
@@ -32,24 +33,24 @@ class Step:
     command: tuple[str, ...] = ()
     root: bool = False
     stdin: str | None = None
-    _action: Action | None = None
+    action: Action | None = field(default=None, metadata=INTERNAL)
 
     def doing(self, action: Action | None) -> Step:
         """The same step, with what `fix` does for it."""
-        return replace(self, _action=action)
+        return replace(self, action=action)
 
 
 @record
 class Finding:
     """One cause, with its evidence and the steps that mend it."""
 
-    id: str
+    id: Cause
     severity: Severity
     summary: str
     evidence: tuple[str, ...] = ()
     steps: tuple[Step, ...] = ()
     basis: Basis = "files"
-    follows_from: str | None = None  # the id of the finding that this one is a result of
+    follows_from: Cause | None = None  # the id of the finding that this one is a result of
     framework: str | None = None
 
 

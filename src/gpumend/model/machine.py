@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import Literal
 
+from gpumend.model.names import System, Vendor
 from gpumend.model.record import record
 
 PLATFORM = "platform"  # the slot of a GPU that is part of the processor and on no PCI bus
@@ -27,7 +28,7 @@ class Host:
     user: str = "user"
     container: str | None = None
     wsl: int | None = None  # 1 or 2
-    windows_drivers: tuple[str, ...] = ()  # under WSL, the vendors whose drivers Windows shares
+    windows_drivers: tuple[Vendor, ...] = ()  # under WSL, the vendors whose drivers Windows shares
     virtual: bool = False
     secure_boot: bool | None = None
     signatures_enforced: bool | None = None
@@ -38,6 +39,12 @@ class Host:
     container_toolkit: bool = False
     mps: bool = False  # the Multi-Process Service, which holds a card on others' behalf
     runfile_driver: bool = False  # NVIDIA's own installer was used, not packages
+
+    @property
+    def kind(self) -> System:
+        if self.system == System.WINDOWS:
+            return System.WINDOWS
+        return System.WSL if self.wsl else System.LINUX
 
 
 @record
@@ -54,7 +61,7 @@ class Gpu:
     """One card."""
 
     slot: str  # the PCI address; what the driver calls it where there is no bus to read
-    vendor: str
+    vendor: Vendor
     name: str
     arch: str | None = None  # sm_86, gfx1030
     arch_source: Literal["table", "kernel", "driver"] = "table"

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import field
 from typing import Literal
 
-from gpumend.model.record import record
+from gpumend.model.record import INTERNAL, record
 
 State = Literal["ok", "asleep", "withheld", "no-driver", "not-answering", "gone"]
 SOUND: tuple[State, ...] = ("ok", "asleep", "withheld")
@@ -18,7 +19,8 @@ class GpuProcess:
     memory_bytes: int | None = None
     load_percent: float | None = None
     instance: int | None = None  # of MIG
-    _command: str = ""  # it may hold secrets, so it goes only to the screen
+    # It may hold secrets, so it goes only to the screen.
+    command: str = field(default="", metadata=INTERNAL)
 
 
 @record

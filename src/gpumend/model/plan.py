@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import field
+
 from gpumend.model.facts import Variable
 from gpumend.model.findings import Step
-from gpumend.model.record import record
+from gpumend.model.record import INTERNAL, record
 
 PIP_INSTALL = ("python", "-m", "pip", "install")
 
@@ -56,15 +58,21 @@ class Plan:
     alternatives: tuple[Alternative, ...] = ()
     requirements: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
-    _installer_options: tuple[str, ...] = ()  # from the requirements files
-    _constraint_files: tuple[str, ...] = ()  # that hold `constraints`
+    # From the requirements files.
+    installer_options: tuple[str, ...] = field(default=(), metadata=INTERNAL)
+    # That hold `constraints`.
+    constraint_files: tuple[str, ...] = field(default=(), metadata=INTERNAL)
     indexes: tuple[str, ...] = ()  # a maker's, for `from_indexes` alone
     find_links: tuple[str, ...] = ()  # a maker's, for `from_links` alone
     from_indexes: tuple[str, ...] = ()
     from_links: tuple[str, ...] = ()
-    _links: tuple[tuple[str, str], ...] = ()  # each of `from_links`, with its address
-    _system_libraries: bool = False  # CUDA's or ROCm's do not come with the packages
-    _conda: tuple[str, ...] = ()  # conda-forge's packages that hold the system libraries
+    # Each of `from_links`, with its address.
+    links: tuple[tuple[str, str], ...] = field(default=(), metadata=INTERNAL)
+    # CUDA's or ROCm's do not come with the packages.
+    system_libraries: bool = field(default=False, metadata=INTERNAL)
+    # Conda-forge's packages that hold the system libraries.
+    conda: tuple[str, ...] = field(default=(), metadata=INTERNAL)
     variables: tuple[Variable, ...] = ()
-    _wheel_paths: bool = False  # the loader and XLA have to be shown NVIDIA's wheels
+    # The loader and XLA have to be shown NVIDIA's wheels.
+    wheel_paths: bool = field(default=False, metadata=INTERNAL)
     by_hand: bool = False  # no installer can do it: the steps are for a person

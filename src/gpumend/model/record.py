@@ -6,7 +6,10 @@ three of them.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import Field, dataclass, field, fields
+from functools import cache
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 T = TypeVar("T")
@@ -19,25 +22,36 @@ else:
         return lambda function: function
 
 
-def _public(self: object) -> dict[str, object]:
-    return {name: value for name, value in vars(self).items() if name[0] != "_"}
+# A field's metadata, for one that is neither in the JSON nor a part of the record's value.
+INTERNAL = {"internal": True}
 
 
-def _equals(self: object, other: object) -> bool:
-    return type(self) is type(other) and _public(self) == _public(other)
+@cache
+def public_fields(kind: Any) -> tuple[Field[Any], ...]:
+    return tuple(member for member in fields(kind) if not member.metadata.get("internal"))
 
 
-def _hash(self: object) -> int:
-    return hash(frozenset(_public(self).items()))
+@cache
+def _getter(kind: Any) -> Callable[[object], object]:
+    return attrgetter("__class__", *(member.name for member in public_fields(kind)))
 
 
-def _repr(self: object) -> str:
-    return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in _public(self).items())})"
+def _equals(self: Any, other: Any) -> bool:
+    value_of = _getter(self.__class__)
+    return self.__class__ is other.__class__ and value_of(self) == value_of(other)
+
+
+def _hash(self: Any) -> int:
+    return hash(_getter(self.__class__)(self))
+
+
+def _repr(self: Any) -> str:
+    names = (member.name for member in public_fields(self.__class__))
+    return f"{type(self).__name__}({', '.join(f'{n}={getattr(self, n)!r}' for n in names)})"
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def record(kind: type[T]) -> type[T]:
-    """A field whose name begins with an underscore is no part of its value."""
     for name, method in (("__eq__", _equals), ("__hash__", _hash), ("__repr__", _repr)):
         setattr(kind, name, method)
     return dataclass(frozen=True, eq=False, repr=False)(kind)

@@ -128,6 +128,6 @@ def named(process: GpuProcess) -> GpuProcess:
             process,
             user=_user(os.stat(folder).st_uid),
             name=reader.text(f"{folder}/comm", 64),
-            _command=(reader.text(f"{folder}/cmdline", 400) or "").replace("\0", " "),
+            command=(reader.text(f"{folder}/cmdline", 400) or "").replace("\0", " "),
         )
     return process

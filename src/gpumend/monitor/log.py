@@ -15,8 +15,8 @@ from gpumend import owners
 from gpumend.model import codec
 from gpumend.model.errors import InputError
 from gpumend.model.monitor import CardSample, MachineSample
+from gpumend.output_file import require_writable
 from gpumend.quoting import safe
-from gpumend.share.output import require_writable
 
 _HEADER = ["schema", "time", *(f.name for f in fields(CardSample) if f.name != "instances")]
 _JSON_START = '{"schema": 1, "time": "'

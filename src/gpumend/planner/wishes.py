@@ -12,9 +12,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from gpumend.model.credentials import PLACEHOLDER
-from gpumend.model.environment import FRAMEWORKS
 from gpumend.model.errors import InputError
 from gpumend.planner.request import COMPANIONS, Wish
+from gpumend.registry import PROGRAMS
 
 _NAMES = {
     "torch": r"(?:py)?torch|torchvision|torchaudio",
@@ -162,7 +162,7 @@ def sort(
                 raise InputError(
                     f"{line} is a CPU build; leave that out, and a GPU build is chosen"
                 )
-        raise InputError(f"name a framework: {', '.join(FRAMEWORKS)}{_near(rest[False])}")
+        raise InputError(f"name a framework: {', '.join(PROGRAMS)}{_near(rest[False])}")
     if brought:
         notes.append(f"The pins on {_some(brought)} are left out: the chosen build brings its own.")
     if "onnxruntime" in names:
@@ -189,7 +189,7 @@ def _near(lines: list[str]) -> str:
 
     names: Mapping[str, str] = {"tf": "tensorflow", "keras": "tensorflow", "onnx": "onnxruntime"}
     for name in (parse(line).name.lower() for line in lines):
-        near = difflib.get_close_matches(name, (*FRAMEWORKS, *COMPANIONS), 1, 0.75)
+        near = difflib.get_close_matches(name, (*PROGRAMS, *COMPANIONS), 1, 0.75)
         if guess := names.get(name) or next(iter(near), None):
             return f"; did you mean {guess}?"
     return ""

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from gpumend.model.environment import FRAMEWORKS, Damage, Environment, Framework, Package
+from gpumend.model.environment import Damage, Environment, Framework, Package
 from gpumend.probes.completeness.survey import Completeness
 from gpumend.probes.python.settings import Settings
 from gpumend.probes.python.site import Site, modules_in
 from gpumend.probes.reader import Reader
+from gpumend.registry import PROGRAMS
 
 _RELEVANT = re.compile(
     r"(?:intel-)?(?:torch|tensorflow|jax|onnxruntime|cupy|triton|nvidia|cuda|rocm|amd|tensorrt)\b.*"
@@ -49,7 +50,7 @@ def read_environment(
     for entry in quiet.names(f"{interpreter.prefix}/conda-meta"):
         if match := _RELEVANT_IN_CONDA.fullmatch(entry):
             packages.append(Package(match[1], match[2], interpreter.prefix, "conda"))
-    frameworks = tuple(filter(None, (_framework(reader, site, name, probe) for name in FRAMEWORKS)))
+    frameworks = tuple(filter(None, (_framework(reader, site, name, probe) for name in PROGRAMS)))
     return Environment(
         python=interpreter.path,
         prefix=interpreter.prefix,
@@ -73,7 +74,7 @@ def _damage(
     reader: Reader, site: Site, settings: Settings, frameworks: Sequence[Framework]
 ) -> Iterator[Damage]:
     completeness = Completeness(reader, site)
-    for name in FRAMEWORKS:
+    for name in PROGRAMS:
         framework = next((found for found in frameworks if found.name == name), Framework(name))
         try:
             yield from completeness.damage(framework, settings.variables(os.environ, name))

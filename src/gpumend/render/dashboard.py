@@ -182,7 +182,7 @@ def _processes(cards: Sequence[CardSample], width: int) -> list[Line]:
                     (f"{process.pid:>7}  ", ""),
                     *_fit([(safe(process.user or "-"), "")], 10),
                     (f"{memory:>10}{_value(process.load_percent, '%'):>6}  ", "bold"),
-                    (safe(process._command or process.name or "-"), ""),
+                    (safe(process.command or process.name or "-"), ""),
                 ]
             )
     return _boxed([(" processes ", "bold")], [], rows if rows[1:] else [[("none", "dim")]], width)

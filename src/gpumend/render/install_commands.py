@@ -23,7 +23,7 @@ def has_placeholders(words: Iterable[str]) -> bool:
 
 def variables(plan: Plan) -> list[str]:
     """The names of the placeholders that a script for this plan fills."""
-    words = (*plan.requirements, *plan.constraints, *plan._installer_options)
+    words = (*plan.requirements, *plan.constraints, *plan.installer_options)
     return list(dict.fromkeys(name for word in words for name in PLACEHOLDER.findall(word)))
 
 
@@ -54,7 +54,7 @@ def filled_in(words: Iterable[str], shell: str) -> str:
 def _without_files(step: Step, plan: Plan) -> list[str]:
     """A script carries the constraints itself, since it may be run where their files are not."""
     words = list(step.command)
-    for _ in plan._constraint_files:
+    for _ in plan.constraint_files:
         place = words.index("-c")
         del words[place : place + 2]
     return words

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from gpumend.model.causes import Cause
 from gpumend.model.findings import Finding, Report
 from gpumend.quoting import typed
 from gpumend.render.text import Page, command_line
@@ -49,7 +50,7 @@ def render_report(report: Report, width: int, *, verbose: bool = False) -> str:
     shown = {
         line
         for finding in report.findings
-        if finding.id == "fact.unreadable"
+        if finding.id == Cause.FACT_UNREADABLE
         for line in finding.evidence
     }
     gaps = [gap for gap in gaps if not any(line.endswith(f": {gap.reason}") for line in shown)]

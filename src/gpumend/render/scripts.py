@@ -53,12 +53,12 @@ def _requirements(plan: Plan) -> Iterator[str]:
     sources = Packages(
         indexes=plan.indexes,
         find_links=plan.find_links,
-        options=plan._installer_options,
+        options=plan.installer_options,
         from_indexes=plan.from_indexes,
     ).sources
     for flag, value in install_commands.paired(sources):
         yield f"{flag} {_in_file(value)}".rstrip()
-    yield from (f"-c {_in_file(path)}" for path in plan._constraint_files)
+    yield from (f"-c {_in_file(path)}" for path in plan.constraint_files)
     yield from plan.requirements
 
 
@@ -91,13 +91,13 @@ def _sh(plan: Plan) -> Iterator[str]:
             yield from _remark(step)
         else:
             yield from (*_comment(step.text), f"{command_line(step)} </dev/null")
-    if plan._wheel_paths:
+    if plan.wheel_paths:
         yield f"site=$(python -c {shlex.quote(_SITE)})"
         yield "libraries=$(printf '%s:' \"$site\"/nvidia/*/lib)"
         yield 'export LD_LIBRARY_PATH="${libraries%:}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
         yield 'export PATH="$site/nvidia/cuda_nvcc/bin:$PATH"'
         yield 'export XLA_FLAGS="--xla_gpu_cuda_data_dir=\\"$site/nvidia/cuda_nvcc\\""'
-    if plan._wheel_paths or plan.variables:
+    if plan.wheel_paths or plan.variables:
         yield "echo 'The variables end with this script; `gpumend fix` makes them last.'"
 
 
@@ -117,7 +117,7 @@ def _powershell(plan: Plan) -> Iterator[str]:
 
 def _dockerfile(plan: Plan) -> Iterator[str]:
     _needs_no_person(plan)
-    on_system = plan._system_libraries and not plan._conda
+    on_system = plan.system_libraries and not plan.conda
     if plan.os == "windows" or on_system or not plan.stack:
         what = "Windows" if plan.os == "windows" else "a stack whose libraries are not packages"
         raise InputError(f"there is no Dockerfile for {what}; use the steps")
@@ -134,7 +134,7 @@ def _dockerfile(plan: Plan) -> Iterator[str]:
         yield f"# Build it with {' '.join(f'--secret id={name}' for name in secrets)}"
     yield from (*_head(plan), *_comment(f"Run it with {flags}{driver}."))
     site = f"/usr/local/lib/python{plan.python_version}/site-packages"
-    if plan._conda:
+    if plan.conda:
         yield "FROM condaforge/miniforge3"
         create = [
             "conda",
@@ -145,7 +145,7 @@ def _dockerfile(plan: Plan) -> Iterator[str]:
             f"python={plan.python_version}",
             "pip",
         ]
-        yield f"RUN {json.dumps([*create, *plan._conda])}"
+        yield f"RUN {json.dumps([*create, *plan.conda])}"
         yield "ENV PATH=/opt/stack/bin:$PATH LD_LIBRARY_PATH=/opt/stack/lib"
     else:
         yield f"FROM python:{plan.python_version}"  # not slim: Triton needs a C compiler
@@ -157,7 +157,7 @@ def _dockerfile(plan: Plan) -> Iterator[str]:
         if secrets or plan.constraints:
             words = ["/bin/sh", "-c", install_commands.for_sh(step, plan)]
         yield f"RUN {mounts}{json.dumps(words)}"
-    if plan._wheel_paths:
+    if plan.wheel_paths:
         yield f"RUN ls -d {site}/nvidia/*/lib >/etc/ld.so.conf.d/nvidia-wheels.conf && ldconfig"
         yield f"ENV PATH={site}/nvidia/cuda_nvcc/bin:$PATH"
         yield f"ENV XLA_FLAGS=--xla_gpu_cuda_data_dir={site}/nvidia/cuda_nvcc"

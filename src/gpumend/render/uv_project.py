@@ -25,7 +25,7 @@ def _array(values: Iterable[str]) -> str:
 
 
 def lines(plan: Plan) -> Iterator[str]:
-    options = list(paired(plan._installer_options))
+    options = list(paired(plan.installer_options))
     makers = {} if ("--no-index", "") in options else _makers(plan)
     # A source binds only a direct dependency, so what the build needs from its maker is made one.
     listed = {requirements.parse(line).name for line in plan.requirements}
@@ -57,7 +57,7 @@ def lines(plan: Plan) -> Iterator[str]:
 def _makers(plan: Plan) -> dict[str, str]:
     """The maker's address for each requirement that is to come from one."""
     found = {line: url for url in plan.indexes for line in plan.from_indexes}
-    return found | dict(plan._links)
+    return found | dict(plan.links)
 
 
 def _settings(options: list[tuple[str, str]]) -> Iterator[str]:

@@ -12,13 +12,14 @@ from gpumend.diagnose import repairs
 from gpumend.diagnose.advice.builds import in_the_way
 from gpumend.diagnose.diagnose import diagnose_software
 from gpumend.model.actions import Assign, Packages
+from gpumend.model.causes import Cause
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError, InputError
 from gpumend.model.findings import Report
 from gpumend.model.plan import Plan
-from gpumend.planner import query as planning
 from gpumend.planner.plan import plan as make_plan
 from gpumend.planner.request import COMPANIONS, Request
+from gpumend.planning import query as planning
 from gpumend.probes.python.interpreter import Interpreter, python_in
 from gpumend.quoting import typed
 from gpumend.repair import identity, venv
@@ -31,7 +32,7 @@ from gpumend.repair.transaction import Transaction
 from gpumend.repair.undo import recover
 from gpumend.target import Examined, Target, offer_verify
 
-_WHEEL_PATHS = ("library.not-on-path", "toolkit.missing")
+_WHEEL_PATHS = (Cause.LIBRARY_NOT_ON_PATH, Cause.TOOLKIT_MISSING)
 
 
 class _Declined(Exception):
@@ -187,8 +188,8 @@ class Install:
         site, now = interpreter.site, self._target.examine()
         for step in plan.steps:
             # An override is tied to the cards that it was chosen for, so they have to be here.
-            if isinstance(step._action, Assign) and not request.described:
-                settings = list(settings_for(step._action, None, None, site))
+            if isinstance(step.action, Assign) and not request.described:
+                settings = list(settings_for(step.action, None, None, site))
                 if not set(settings) <= set(
                     now.facts.environment.settings if now.facts.environment else ()
                 ):
@@ -224,7 +225,7 @@ def _with_companions(request: Request, interpreter: Interpreter) -> Request:
 
 
 def _packages(request: Request, plan: Plan, now: Examined) -> Packages:
-    wanted = next(step._action for step in plan.steps if isinstance(step._action, Packages))
+    wanted = next(step.action for step in plan.steps if isinstance(step.action, Packages))
     installed = now.facts.environment.packages if now.facts.environment else ()
     frameworks = {wish.framework for wish in request.wishes}
     return replace(wanted, remove=tuple(in_the_way(installed, wanted, frameworks)))

@@ -65,7 +65,7 @@ def python_of(program: str) -> str | None:
 
 
 def _with(step: Step, variables: dict[str, str]) -> dict[str, str]:
-    action, changed = step._action, dict(variables)
+    action, changed = step.action, dict(variables)
     if isinstance(action, PointXla) or (isinstance(action, Load) and os.name == "nt"):
         return manifest.applied(settings_for(action, None, None, os.sep), os.sep, variables)
     if isinstance(action, Remark):
@@ -95,7 +95,7 @@ def prepare(target: Target) -> Launch:
         if (repair := next(untried, None)) is None:
             break
         tried.append(repair.finding)
-        names = [step._action.name for step in repair.steps if isinstance(step._action, Assign)]
+        names = [step.action.name for step in repair.steps if isinstance(step.action, Assign)]
         prefix = now.facts.environment.prefix if now.facts.environment else None
         if any(why_deliberate(name, now.facts.host, prefix, is_asked=False) for name in names):
             continue

@@ -83,7 +83,7 @@ class Proposal:
         self._removed: list[str] = []  # of the user's variables, on Windows
         self._changer: tuple[PackageChanger, Resolution] | None = None
         self._refusal = why_off_limits(interpreter) if interpreter else "no Python was found"
-        self._rewrites = any(isinstance(step._action, RewriteSettings) for step in repair.steps)
+        self._rewrites = any(isinstance(step.action, RewriteSettings) for step in repair.steps)
         if self._rewrites and self._refusal:
             raise ChangeError(self._refusal)
         if wanted := repair.packages:
@@ -94,8 +94,8 @@ class Proposal:
             changer = PackageChanger(interpreter, installer)
             self._changer = changer, changer.resolve(wanted)
         for step in repair.steps:
-            if isinstance(step._action, Assign | Load | PointXla):
-                self._variable(step._action)
+            if isinstance(step.action, Assign | Load | PointXla):
+                self._variable(step.action)
 
     def _variable(self, action: Assign | Load | PointXla) -> None:
         finding, interpreter = self.repair.finding, self._interpreter
@@ -169,7 +169,7 @@ class Proposal:
 
     def show(self, dialog: Dialog) -> None:
         for step in self.repair.steps:
-            action = step._action
+            action = step.action
             if isinstance(action, Run):
                 dialog.step(self._root_step(step, action, dialog)[0])
                 if action.lasting:
@@ -202,11 +202,11 @@ class Proposal:
     def apply(self, transaction: Transaction, dialog: Dialog) -> None:
         cause = self.repair.finding.id
         for step in self.repair.steps:
-            if isinstance(step._action, Run):
-                transaction.run(*self._root_step(step, step._action, dialog))
-            elif isinstance(step._action, Edit):
-                path = os.path.realpath(step._action.path)
-                transaction.write_as_root(f"Edit {path}", path, _edited(step._action))
+            if isinstance(step.action, Run):
+                transaction.run(*self._root_step(step, step.action, dialog))
+            elif isinstance(step.action, Edit):
+                path = os.path.realpath(step.action.path)
+                transaction.write_as_root(f"Edit {path}", path, _edited(step.action))
         if self._changer:
             changer, resolution = self._changer
             changer.apply(resolution, transaction, f"Change packages for {cause}")

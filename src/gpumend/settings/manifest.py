@@ -7,8 +7,8 @@ import os
 from collections.abc import Iterable, Mapping
 
 from gpumend.model import codec
-from gpumend.model.environment import FRAMEWORKS
 from gpumend.model.settings import SITE, EnvironmentSetting, Manifest
+from gpumend.registry import PROGRAMS
 from gpumend.settings import hook
 
 FORMAT, VERSION = "gpumend-settings", 1
@@ -18,7 +18,7 @@ _MODULE = "_gpumend_settings"
 # installed, through importlib.util.find_spec, does not set it off.
 _FINDER = f"""
 class Finder(object):
-    waiting = set({FRAMEWORKS!r})
+    waiting = set({PROGRAMS!r})
     def find_spec(self, name, *rest, **named):
         if name in self.waiting:
             try:

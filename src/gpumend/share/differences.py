@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from gpumend.diagnose.diagnose import diagnose
 from gpumend.knowledge.causes import causes
 from gpumend.model.aliases import unnumbered
+from gpumend.model.causes import Cause
 from gpumend.model.differences import ChangedTrait, Diff
 from gpumend.model.facts import Facts
 from gpumend.model.findings import Finding
@@ -82,7 +83,7 @@ def diff(names: tuple[str, str], a: Facts, b: Facts) -> Diff:
         finding
         for finding in bad.findings
         if (finding.id, finding.severity) not in known and not finding.follows_from
-        if finding.severity != "info" or finding.id == "gpu.absent"
+        if finding.severity != "info" or finding.id == Cause.GPU_ABSENT
     )
     found = changes(comparable_traits(a), comparable_traits(b), faults)
     verdicts = first.verdict, second.verdict

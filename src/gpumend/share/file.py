@@ -10,8 +10,9 @@ import sys
 from gpumend.model import codec
 from gpumend.model.errors import InputError
 from gpumend.model.facts import Snapshot
-from gpumend.share.output import require_writable as require_writable
-from gpumend.share.output import write_text as write_text
+from gpumend.output_file import require_writable as require_writable
+from gpumend.output_file import write_text as write_text
+from gpumend.share.migration import with_found_by
 
 FORMAT, VERSION = "gpumend-snapshot", 1
 MARK = f'{{"format":"{FORMAT}"'  # with which `one_line` begins
@@ -73,7 +74,7 @@ def _parse(data: bytes) -> object:
     if not text.lstrip().startswith("{"):
         raise InputError("is not a gpumend snapshot" if text else "is empty")
     try:
-        return json.loads(text)
+        return json.loads(text, object_hook=with_found_by)
     except json.JSONDecodeError as error:
         place = (
             "it is cut short"

@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from gpumend.model import codec
 from gpumend.model.aliases import ALIAS
+from gpumend.model.causes import Cause
 from gpumend.model.facts import JOB_VARIABLES, Facts, Snapshot, Variable
 from gpumend.model.results import Comparison, Result
 from gpumend.share.scrubber import NAME, SYSTEM, VERSION, Scrubber
@@ -139,6 +140,8 @@ class _Anonymiser:
             return tuple(self._member(item, field) for item in value)
         if is_dataclass(value):
             return self.record(value)
+        if isinstance(value, Cause) and not value.is_known:
+            return Cause(self._scrubber.message(str(value)))
         if not isinstance(value, str) or isinstance(value, Enum):
             return value
         if field == "uuid" and value.upper() in self._uuids:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from gpumend.diagnose import phrases
+from gpumend.model.causes import Cause
 from gpumend.model.code import DeviceCode
 from gpumend.model.findings import Finding, Severity, Step
 from gpumend.model.inspection import Binary, Inspection, ZludaFit
@@ -34,7 +35,7 @@ def _kernels(binaries: Sequence[Binary]) -> Iterator[Finding]:
     main = max(counts, key=lambda binary: counts[binary][1])
     is_fatal = lacks_ptx(DeviceCode(main.path, main.code))
     yield Finding(
-        "zluda.unsupported-call",
+        Cause.ZLUDA_UNSUPPORTED_CALL,
         "error" if is_fatal else "warning",
         f"{'Its kernels have' if is_fatal else 'Some of its kernels have'} no PTX, which is all "
         "that ZLUDA can translate.",
@@ -49,7 +50,7 @@ def _kernels(binaries: Sequence[Binary]) -> Iterator[Finding]:
 def _libraries(
     binaries: Sequence[Binary], main: Binary | None, has_miopen: bool
 ) -> Iterator[Finding]:
-    users: dict[zluda.Coverage, list[tuple[Binary, str]]] = {}
+    users: dict[zluda.LibrarySupport, list[tuple[Binary, str]]] = {}
     for binary in binaries:
         for name in (*binary.needed, *binary.delayed):
             if coverage := zluda.coverage(name):
@@ -66,12 +67,12 @@ def _libraries(
         stubs = sorted(call for call in calls if not re.fullmatch(pattern, call))
         if prefix == "cudnn" and not has_miopen:
             summary = "It uses cuDNN, and there is no MIOpen here for ZLUDA to run that on."
-            yield Finding("zluda.cudnn-unavailable", severity, summary, evidence, (CUDNN_OFF,))
+            yield Finding(Cause.ZLUDA_CUDNN_UNAVAILABLE, severity, summary, evidence, (CUDNN_OFF,))
         elif coverage.lacks or stubs:
             why = coverage.lacks or f"ZLUDA does not implement {phrases.listed(stubs, 4)}"
             summary = f"{'It uses' if is_own else 'A part of it uses'} {coverage.title}: {why}."
             yield Finding(
-                "zluda.unsupported-call", severity, summary, evidence, (_NATIVE,), "table"
+                Cause.ZLUDA_UNSUPPORTED_CALL, severity, summary, evidence, (_NATIVE,), "table"
             )
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from gpumend.diagnose import phrases
 from gpumend.diagnose.diagnose import diagnose
 from gpumend.diagnose.situation import Situation, is_minor
+from gpumend.model.causes import Cause
 from gpumend.model.environment import Staged
 from gpumend.model.facts import Facts
 from gpumend.model.findings import Finding, Step
@@ -36,16 +37,16 @@ def obstacles(situation: Situation) -> list[Finding]:
     gpus = [seat.gpu for seat in situation.seats("amd")]
     if not gpus:
         summary = "ZLUDA needs an AMD card, and there is none."
-        return [Finding("gpu.absent", "error", summary, ("no Radeon was found",)), *found]
+        return [Finding(Cause.GPU_ABSENT, "error", summary, ("no Radeon was found",)), *found]
     if not any(re.fullmatch(zluda.needs().targets, gpu.arch or "") or not gpu.arch for gpu in gpus):
         summary = f"ZLUDA does not support the {phrases.cards(gpus)}."
         evidence = ("it serves Radeons from the RX 5000 series on",)
         step = Step("See what does run on it", ("gpumend", "plan", "torch"))
-        return [Finding("gpu.unsupported", "error", summary, evidence, (step,), "table")]
+        return [Finding(Cause.GPU_UNSUPPORTED, "error", summary, evidence, (step,), "table")]
     report = diagnose(situation.facts)
     errors = [finding for finding in report.findings if finding.severity == "error"]
     is_ours = mask(situation) is not None
-    errors += [f for f in report.findings if f.id == "gpu.wrong-device" and not is_ours]
+    errors += [f for f in report.findings if f.id == Cause.GPU_WRONG_DEVICE and not is_ours]
     return [*(replace(finding, severity="error") for finding in errors), *found]
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from gpumend.diagnose import phrases
 from gpumend.diagnose.situation import Situation
 from gpumend.knowledge.targets import any_runs
+from gpumend.model.causes import Cause
 from gpumend.model.code import DeviceCode
 from gpumend.model.findings import Finding, Step
 from gpumend.model.machine import Toolkit
@@ -69,7 +70,7 @@ def hip_sdk(situation: Situation) -> Iterator[Finding]:
             else "ROCM_PATH or in /opt"
         )
         yield Finding(
-            "zluda.hip-sdk",
+            Cause.ZLUDA_HIP_SDK,
             "error",
             f"ZLUDA needs {name} {versions}, with rocBLAS, hipBLASLt and rocSPARSE.",
             tuple(f for other in others for f in _faults(situation, other))
@@ -78,7 +79,7 @@ def hip_sdk(situation: Situation) -> Iterator[Finding]:
         )
     elif targets := _unserved(situation, toolkit):
         yield Finding(
-            "rocm.blas-kernels-missing",
+            Cause.ROCM_BLAS_KERNELS_MISSING,
             "error",
             f"rocBLAS has no kernels for {phrases.listed(targets)}, so matrix products will abort.",
             (f"{toolkit.root} has kernels for {', '.join(toolkit.blas_targets)}",),
@@ -107,7 +108,7 @@ def unguarded(situation: Situation) -> Iterator[Finding]:
         if situation.environment and framework.zluda and guard & set(framework.zluda.stale):
             command = ("gpumend", "zluda", "stage", situation.environment.prefix)
             yield Finding(
-                "zluda.not-staged",
+                Cause.ZLUDA_NOT_STAGED,
                 "error",
                 f"{framework.label} is staged with fused attention on, which can return wrong "
                 "numbers on ZLUDA.",
@@ -124,7 +125,7 @@ def staged_frameworks(situation: Situation) -> Iterator[Finding]:
         yield from (replace(finding, framework=framework.name) for finding in hip_sdk(situation))
         if framework.code and lacks_ptx(framework.code):
             yield Finding(
-                "zluda.unsupported-call",
+                Cause.ZLUDA_UNSUPPORTED_CALL,
                 "error",
                 f"{framework.label} has no PTX, which is all that ZLUDA can translate.",
                 (f"{phrases.short(framework.code.path)} holds machine code only",),
@@ -141,7 +142,7 @@ def staged_frameworks(situation: Situation) -> Iterator[Finding]:
         elif framework.zluda.stale and situation.environment:
             command = ("gpumend", "zluda", "stage", situation.environment.prefix)
             yield Finding(
-                "zluda.not-staged",
+                Cause.ZLUDA_NOT_STAGED,
                 "error",
                 f"{framework.label} has lost some of ZLUDA's DLLs, as it does when it is "
                 "reinstalled.",
@@ -151,7 +152,7 @@ def staged_frameworks(situation: Situation) -> Iterator[Finding]:
             )
         elif sdk(situation) and not has_miopen(situation):
             yield Finding(
-                "zluda.cudnn-unavailable",
+                Cause.ZLUDA_CUDNN_UNAVAILABLE,
                 "warning",
                 "cuDNN cannot work, since the HIP SDK has no MIOpen. With it off, convolutions "
                 "are slower.",

@@ -12,11 +12,12 @@ from gpumend.diagnose.situation import OVERRIDE, Situation
 from gpumend.knowledge import cards
 from gpumend.model import requirements
 from gpumend.model.actions import Packages, Remark
-from gpumend.model.environment import FRAMEWORKS, Framework, Package
+from gpumend.model.environment import Framework, Package
 from gpumend.model.findings import Step
 from gpumend.model.machine import Gpu
 from gpumend.model.versions import dotted, release
 from gpumend.planner.request import COMPANIONS, Driver, Request, Wish
+from gpumend.registry import PROGRAMS
 
 if TYPE_CHECKING:  # the solver is imported only where there is something to solve
     from gpumend.planner.options import Option
@@ -66,9 +67,7 @@ def choose(situation: Situation, framework: Framework, vendor: str) -> tuple[Req
     from gpumend.planner.solver import solve
 
     request = request_for(situation, vendor)._replace(wishes=(_wish(framework),))
-    return request, (
-        solve(request) if request.cards and framework.name in FRAMEWORKS else None
-    ) or []
+    return request, (solve(request) if request.cards and framework.name in PROGRAMS else None) or []
 
 
 def gpu_build(situation: Situation, framework: Framework, vendor: str) -> tuple[Step, ...]:

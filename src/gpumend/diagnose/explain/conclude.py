@@ -17,6 +17,7 @@ from gpumend.diagnose.explain.ranking import (
 )
 from gpumend.knowledge import tables
 from gpumend.knowledge.causes import causes
+from gpumend.model.causes import Cause
 from gpumend.model.findings import Finding, Report, Step
 from gpumend.model.log import Explanation, Log, LogFact
 
@@ -28,14 +29,21 @@ _NEAR = 3
 _MACHINE = ("card", "module", "access", "driver")
 _ALTERNATIVES = 3
 # At rest these are only notes; a message that points to one shows that it mattered.
-_FAULTS_IN_USE = ("toolkit.", "framework.no-windows-gpu", "framework.cpu-build")
+_FAULTS_IN_USE = ("toolkit.", Cause.FRAMEWORK_NO_WINDOWS_GPU, Cause.FRAMEWORK_CPU_BUILD)
 # Causes that a fact makes more specific.
 _REFINES = {
-    "framework.cpu-build": ("framework.conflicting-packages", "framework.no-windows-gpu"),
-    "framework.no-kernel-image": ("rocm.override-needed", "rocm.override-wrong", "gpu.unsupported"),
-    "rocm.blas-kernels-missing": ("rocm.override-wrong",),
-    "driver.not-loaded": ("driver.wrong-branch", "driver.version-mismatch"),
-    "gpu.hidden": ("framework.cpu-build", "framework.wrong-vendor"),
+    Cause.FRAMEWORK_CPU_BUILD: (
+        Cause.FRAMEWORK_CONFLICTING_PACKAGES,
+        Cause.FRAMEWORK_NO_WINDOWS_GPU,
+    ),
+    Cause.FRAMEWORK_NO_KERNEL_IMAGE: (
+        Cause.ROCM_OVERRIDE_NEEDED,
+        Cause.ROCM_OVERRIDE_WRONG,
+        Cause.GPU_UNSUPPORTED,
+    ),
+    Cause.ROCM_BLAS_KERNELS_MISSING: (Cause.ROCM_OVERRIDE_WRONG,),
+    Cause.DRIVER_NOT_LOADED: (Cause.DRIVER_WRONG_BRANCH, Cause.DRIVER_VERSION_MISMATCH),
+    Cause.GPU_HIDDEN: (Cause.FRAMEWORK_CPU_BUILD, Cause.FRAMEWORK_WRONG_VENDOR),
 }
 
 
@@ -49,7 +57,7 @@ def conclude(log: Log, here: Report | None = None) -> Explanation:
     contexts = contexts_of(log)
     ranked = candidates(log, contexts)
     if here and here.verdict != "no-gpu":
-        ranked = [candidate for candidate in ranked if candidate.cause != "gpu.absent"]
+        ranked = [candidate for candidate in ranked if candidate.cause != Cause.GPU_ABSENT]
     if here and here.verdict == "ready":  # what `check` would have seen goes to the back
         ranked = [
             c._replace(score=c.score - _NEAR * (causes()[c.cause].at_rest and not c.alone))
@@ -111,7 +119,7 @@ def _from_facts(
     local = [f for f in (here.findings if here and ranked else ()) if not f.follows_from]
     for order, finding in enumerate([*local, *deduce(log)]):
         is_local = order < len(local)
-        is_fault = finding.severity == "error" or finding.id == "gpu.absent"
+        is_fault = finding.severity == "error" or finding.id == Cause.GPU_ABSENT
         fits = finding.id in suspected and (is_fault or finding.id.startswith(_FAULTS_IN_USE))
         if is_local:
             finding = replace(finding, summary=f"On this machine: {finding.summary}")
@@ -130,8 +138,8 @@ def _disproved(finding: Finding, contexts: set[str], ranked: list[Candidate]) ->
     if "finished" in contexts and not ranked:  # said after failures too, but those leave symptoms
         return True
     about_kernels = finding.id in (
-        "framework.no-kernel-image",
-        *_REFINES["framework.no-kernel-image"],
+        Cause.FRAMEWORK_NO_KERNEL_IMAGE,
+        *_REFINES[Cause.FRAMEWORK_NO_KERNEL_IMAGE],
     )
     return bool(contexts & {"ran", "other-backend"}) or (
         "answers" in contexts and not about_kernels

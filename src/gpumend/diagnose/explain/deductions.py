@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from gpumend.diagnose import builds, cards, defects, libraries, modules, toolkits, visibility
 from gpumend.diagnose.situation import Rule, Situation
+from gpumend.model.causes import Cause
 from gpumend.model.findings import Finding
 from gpumend.model.log import Log
 from gpumend.model.versions import release
@@ -34,7 +35,7 @@ def _libraries(situation: Situation) -> Iterator[Finding]:
         # Of the rest, the log does not show whether they are anywhere.
         seen = tuple(x for x in framework.libraries if x.elsewhere or x.other_versions)
         for finding in libraries.not_found(situation, replace(framework, libraries=seen)):
-            yield finding if finding.id == "library.not-on-path" else replace(finding, steps=())
+            yield finding if finding.id == Cause.LIBRARY_NOT_ON_PATH else replace(finding, steps=())
 
 
 def _built_for_another_kernel(situation: Situation) -> Iterator[Finding]:
@@ -56,7 +57,7 @@ def _build_for_the_card(situation: Situation) -> Iterator[Finding]:
     for framework in situation.frameworks:
         if framework.backend == "cpu":
             yield Finding(
-                "framework.cpu-build", "warning", f"{framework.label} has no GPU support."
+                Cause.FRAMEWORK_CPU_BUILD, "warning", f"{framework.label} has no GPU support."
             )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gpumend.diagnose.situation import OVERRIDE, is_minor
+from gpumend.model.causes import Cause
 from gpumend.model.code import sm_number
 from gpumend.model.log import Log, Meaning, Symptom
 from gpumend.vendors.amd import tables as rocm
@@ -15,28 +16,28 @@ _STEP = 0.6  # between a message's likeliest cause and its next
 _SENTENCE = 160  # characters
 _CORROBORATION = 0.4
 _LINUX_ONLY = (
-    "device.permission",
-    "driver.uvm",
-    "driver.nouveau",
-    "driver.secure-boot",
-    "driver.not-built-for-kernel",
-    "driver.compat-mismatch",
-    "driver.fabric-manager",
-    "container.no-gpu-access",
-    "wsl.driver",
-    "rocm.override-needed",
-    "rocm.override-wrong",
+    Cause.DEVICE_PERMISSION,
+    Cause.DRIVER_UVM,
+    Cause.DRIVER_NOUVEAU,
+    Cause.DRIVER_SECURE_BOOT,
+    Cause.DRIVER_NOT_BUILT_FOR_KERNEL,
+    Cause.DRIVER_COMPAT_MISMATCH,
+    Cause.DRIVER_FABRIC_MANAGER,
+    Cause.CONTAINER_NO_GPU_ACCESS,
+    Cause.WSL_DRIVER,
+    Cause.ROCM_OVERRIDE_NEEDED,
+    Cause.ROCM_OVERRIDE_WRONG,
 )
 # In a context, a cause that a message allows becomes its likeliest. The later row wins.
 _FAVOURED = {
-    "secure-boot": "driver.secure-boot",
-    "container": "container.no-gpu-access",
-    "wsl": "wsl.driver",
-    "overridable": "rocm.override-needed",
-    "integrated": "gpu.wrong-device",
-    "overridden": "rocm.override-wrong",
-    "retired": "gpu.unsupported",
-    "masked": "gpu.hidden",
+    "secure-boot": Cause.DRIVER_SECURE_BOOT,
+    "container": Cause.CONTAINER_NO_GPU_ACCESS,
+    "wsl": Cause.WSL_DRIVER,
+    "overridable": Cause.ROCM_OVERRIDE_NEEDED,
+    "integrated": Cause.GPU_WRONG_DEVICE,
+    "overridden": Cause.ROCM_OVERRIDE_WRONG,
+    "retired": Cause.GPU_UNSUPPORTED,
+    "masked": Cause.GPU_HIDDEN,
 }
 
 
@@ -88,14 +89,14 @@ def _ruled_out(cause: str, contexts: set[str]) -> bool:
         return True
     if "wsl" in contexts and cause in _LINUX_ONLY[1:5]:
         return True
-    if "gpu-build" in contexts and cause == "framework.cpu-build":
+    if "gpu-build" in contexts and cause == Cause.FRAMEWORK_CPU_BUILD:
         return True
-    if "overridden" in contexts and cause == "rocm.override-needed":
+    if "overridden" in contexts and cause == Cause.ROCM_OVERRIDE_NEEDED:
         return True
-    if contexts & {"nvidia", "amd"} and cause == "gpu.absent":
+    if contexts & {"nvidia", "amd"} and cause == Cause.GPU_ABSENT:
         return True
     return ("nvidia" in contexts and cause.startswith("rocm.")) or (
-        "windows" not in contexts and cause == "framework.no-windows-gpu"
+        "windows" not in contexts and cause == Cause.FRAMEWORK_NO_WINDOWS_GPU
     )
 
 

@@ -10,12 +10,12 @@ from collections.abc import Iterator, Mapping
 from gpumend import slashes
 from gpumend.binaries.elf import MAGIC, read_linkage
 from gpumend.binaries.source import Malformed
-from gpumend.model.environment import FRAMEWORKS
 from gpumend.model.errors import InputError
 from gpumend.probes.python.interpreter import Interpreter, python_in
 from gpumend.probes.python.shims import follow_shim
 from gpumend.probes.reader import Reader
 from gpumend.probes.variables import find_programs, programs
+from gpumend.registry import PROGRAMS
 
 _NAMES = ("python.exe",) if os.name == "nt" else ("python", "python3")
 _PYTHON = re.compile(r"(?i)(?:platform-)?python[0-9.]*[a-z]{0,3}(?:\.exe)?")
@@ -92,7 +92,7 @@ def _only_ours(reader: Reader, path: str) -> bool:
     prefix = os.path.dirname(os.path.dirname(path))
     ours = sys.prefix != sys.base_prefix and reader.realpath(prefix) == reader.realpath(sys.prefix)
     site = "Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"
-    return ours and not any(reader.glob(prefix, f"{site}/{n}") for n in FRAMEWORKS)
+    return ours and not any(reader.glob(prefix, f"{site}/{n}") for n in PROGRAMS)
 
 
 def _inside(reader: Reader, folder: str) -> str | None:

@@ -9,6 +9,7 @@ from gpumend.diagnose import phrases
 from gpumend.diagnose.advice import packages
 from gpumend.diagnose.situation import Situation
 from gpumend.model import requirements
+from gpumend.model.causes import Cause
 from gpumend.model.environment import Extension, Framework
 from gpumend.model.findings import Finding, Step
 from gpumend.model.versions import release
@@ -73,7 +74,7 @@ def _extension(situation: Situation, torch: Framework, extension: Extension) -> 
     label = f"{name} {extension.version}".strip()
     summary = f"{label} was not built for {torch.label}."
     yield Finding(
-        "framework.companion-mismatch", "error", summary, evidence, (step,), framework="torch"
+        Cause.FRAMEWORK_COMPANION_MISMATCH, "error", summary, evidence, (step,), framework="torch"
     )
 
 
@@ -99,7 +100,7 @@ def _jax(situation: Situation, jax: Framework) -> Iterator[Finding]:
         step = packages.install(situation, "Install them as one set", f"jax{extra}=={jax.version}")
         summary = "jax, jaxlib and the GPU plugin are not of one release."
         yield Finding(
-            "framework.companion-mismatch",
+            Cause.FRAMEWORK_COMPANION_MISMATCH,
             "error",
             summary,
             tuple(evidence),

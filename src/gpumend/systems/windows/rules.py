@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from gpumend.diagnose import phrases, visibility
 from gpumend.diagnose.advice.libraries import MSVC_RUNTIME
 from gpumend.diagnose.situation import Rule, Situation, first_break, is_minor
+from gpumend.model.causes import Cause
 from gpumend.model.findings import Finding, Step
 from gpumend.model.machine import Gpu
 from gpumend.model.versions import release
@@ -22,18 +23,18 @@ def _unusable(gpu: Gpu) -> tuple[str, str, tuple[Step, ...]]:
     card, install = phrases.card(gpu), for_windows(gpu.vendor)
     if gpu.problem == _DISABLED:
         return (
-            "driver.not-loaded",
+            Cause.DRIVER_NOT_LOADED,
             f"The {card} is disabled.",
             (Step("Enable it in Device Manager"),),
         )
     if gpu.problem == _NEEDS_RESTART:
-        return "driver.not-loaded", f"The {card} awaits a restart.", (Step("Restart Windows"),)
+        return Cause.DRIVER_NOT_LOADED, f"The {card} awaits a restart.", (Step("Restart Windows"),)
     if gpu.driver_version is None or gpu.problem == _NO_DRIVER:
-        return "driver.missing", f"The {card} has no driver from its maker.", install
+        return Cause.DRIVER_MISSING, f"The {card} has no driver from its maker.", install
     if gpu.problem == _STOPPED:
         steps = (Step("Power the machine off and on. If the code stays, go on"), *install)
-        return "gpu.fault", f"Windows has stopped the {card}, which reported a fault.", steps
-    return "driver.not-loaded", f"The driver of the {card} did not start.", install
+        return Cause.GPU_FAULT, f"Windows has stopped the {card}, which reported a fault.", steps
+    return Cause.DRIVER_NOT_LOADED, f"The driver of the {card} did not start.", install
 
 
 def driver(vendor: str) -> Rule:
@@ -53,7 +54,7 @@ def driver(vendor: str) -> Rule:
 
 def _no_library(vendor: str, name: str) -> Finding:
     return Finding(
-        "library.missing",
+        Cause.LIBRARY_MISSING,
         "error",
         f"{phrases.VENDORS[vendor]}'s driver is installed without its library for computing.",
         (f"System32 has no {name}",),
@@ -71,7 +72,7 @@ def nvcuda_starts(situation: Situation) -> Iterator[Finding]:
     has_crashed = api.answer is not None and api.answer.outcome == "crashed"
     if api.answer and (api.status or has_crashed):
         yield Finding(
-            "driver.init-failed",
+            Cause.DRIVER_INIT_FAILED,
             "error",
             "NVIDIA's driver does not start.",
             said(situation) or (f"it crashed in {api.answer.detail}",),
@@ -87,7 +88,7 @@ def hip(situation: Situation) -> Iterator[Finding]:
         yield _no_library("amd", "amdhip64 DLL")
     elif api.answer and api.answer.outcome == "timeout":
         yield Finding(
-            "driver.unresponsive",
+            Cause.DRIVER_UNRESPONSIVE,
             "error",
             f"The driver did not answer within {api.answer.waited:g} s.",
             (f"{api.answer.detail} did not end",),
@@ -96,7 +97,7 @@ def hip(situation: Situation) -> Iterator[Finding]:
         )
     elif api.answer and not api.devices:  # the fault may be the SDK's, which a wheel does not use
         yield Finding(
-            "driver.init-failed",
+            Cause.DRIVER_INIT_FAILED,
             "warning",
             "The HIP SDK's hipInfo lists no card.",
             (api.answer.detail,),
@@ -120,7 +121,7 @@ def old_runtime(situation: Situation) -> Iterator[Finding]:
         if runtime and (14,) < release(runtime.version)[:2] < release(framework.msvc_runtime):
             step = Step(f"Update the Python or the package that brought {runtime.path}")
             yield Finding(
-                "library.shadowed",
+                Cause.LIBRARY_SHADOWED,
                 "warning",
                 f"{framework.label} gets a C++ runtime that is too old for it, and may crash as it "
                 "loads (WinError 1114).",

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from gpumend.diagnose.advice import shell
 from gpumend.diagnose.situation import Situation
+from gpumend.model.causes import Cause
 from gpumend.model.findings import Finding, Step
 from gpumend.vendors.nvidia.library_rules import found, said
 
@@ -24,7 +25,7 @@ def bridge(situation: Situation) -> Iterator[Finding]:
     if situation.host.wsl == 1:
         step = Step("In PowerShell, run `wsl --set-version <distribution> 2`")
         yield Finding(
-            "wsl.driver",
+            Cause.WSL_DRIVER,
             "error",
             "WSL 1 cannot use a GPU.",
             (f"the kernel is {situation.host.kernel}",),
@@ -36,7 +37,7 @@ def bridge(situation: Situation) -> Iterator[Finding]:
             f"off; {_RESTART}"
         )
         yield Finding(
-            "wsl.driver",
+            Cause.WSL_DRIVER,
             "error",
             "Windows does not share its GPUs with WSL.",
             ("there is no /dev/dxg",),
@@ -60,7 +61,7 @@ def nvidia_libraries(situation: Situation) -> Iterator[Finding]:
         if library.via.startswith("LD_"):
             steps = [shell.stop_loading(situation, library.path, library.via)]
         yield Finding(
-            "wsl.driver",
+            Cause.WSL_DRIVER,
             "warning" if api.status == 0 else "error",
             "A Linux NVIDIA driver hides the one that Windows provides.",
             (found(library), f"Windows' own is {windows.path}", *said(situation)),
@@ -69,7 +70,7 @@ def nvidia_libraries(situation: Situation) -> Iterator[Finding]:
     elif windows:
         summary = "The loader does not look in /usr/lib/wsl/lib, where Windows puts the driver."
         yield Finding(
-            "wsl.driver",
+            Cause.WSL_DRIVER,
             "error",
             summary,
             (f"{windows.path} exists",),
@@ -82,7 +83,7 @@ def nvidia_libraries(situation: Situation) -> Iterator[Finding]:
         ]
         step = Step(f"Install or update NVIDIA's driver in Windows, never inside WSL; {_RESTART}")
         yield Finding(
-            "wsl.driver",
+            Cause.WSL_DRIVER,
             "error",
             "Windows provides no NVIDIA driver to WSL.",
             tuple(evidence),
@@ -94,4 +95,4 @@ def does_not_start(situation: Situation) -> Iterator[Finding]:
     if situation.facts.cuda.status in (100, 304, 999) and not situation.host.container:
         step = Step(f"Update NVIDIA's driver in Windows and run `wsl --update`; {_RESTART}")
         summary = "Windows' NVIDIA driver does not start under WSL."
-        yield Finding("wsl.driver", "error", summary, said(situation), (step,), basis="driver")
+        yield Finding(Cause.WSL_DRIVER, "error", summary, said(situation), (step,), basis="driver")

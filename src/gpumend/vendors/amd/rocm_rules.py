@@ -11,6 +11,7 @@ from gpumend.diagnose.coverage import lacks_code
 from gpumend.diagnose.situation import OVERRIDE, Situation, VisibleDevice
 from gpumend.knowledge.targets import any_runs
 from gpumend.model.actions import Remark, Run
+from gpumend.model.causes import Cause
 from gpumend.model.environment import BlasKernels, Framework
 from gpumend.model.findings import Finding, Step
 from gpumend.model.versions import release
@@ -92,7 +93,7 @@ def wrong_override(situation: Situation) -> Iterator[Finding]:
         )
         why += [f"{framework.label} has code for {target} itself" for framework in builds if native]
         yield Finding(
-            "rocm.override-wrong",
+            Cause.ROCM_OVERRIDE_WRONG,
             "error",
             summary,
             (f"{seat.override} is '{value}'", *why),
@@ -126,7 +127,7 @@ def _unserved(
     if not situation.on_windows and (override := _usable_override([framework], seat.gpu.arch)):
         status = "" if override.status == "sound" else "unofficial: "
         return Finding(
-            "rocm.override-needed",
+            Cause.ROCM_OVERRIDE_NEEDED,
             "error",
             f"{framework.label} has no code for your {card}, but the card can run its "
             f"{override.pose} code.",
@@ -147,7 +148,7 @@ def _unserved(
             steps = (Step(f"Install a rocBLAS that has kernels for {target}"),)
         summary = f"rocBLAS has no kernels for your {card}, so matrix products will abort."
         return Finding(
-            "rocm.blas-kernels-missing",
+            Cause.ROCM_BLAS_KERNELS_MISSING,
             "error",
             summary,
             tuple(evidence),
@@ -167,7 +168,7 @@ def _unserved(
         )
     summary = f"{framework.label} has no code for your {card}."
     return Finding(
-        "framework.no-kernel-image",
+        Cause.FRAMEWORK_NO_KERNEL_IMAGE,
         "error",
         summary,
         tuple(evidence),
@@ -207,7 +208,7 @@ def miopen_cache(situation: Situation) -> Iterator[Finding]:
                 Step(f"Or {steps[0].text[0].lower()}{steps[0].text[1:]}").doing(Remark()),
             )
         yield Finding(
-            "rocm.miopen-cache",
+            Cause.ROCM_MIOPEN_CACHE,
             "error",
             "MIOpen cannot write its cache, so convolutions will fail.",
             tuple(f"you may not write {path}" for path in paths),

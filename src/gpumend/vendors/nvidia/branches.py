@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from gpumend.diagnose import phrases
 from gpumend.diagnose.advice import system
 from gpumend.diagnose.situation import Situation, is_driven, sharing_a_driver
+from gpumend.model.causes import Cause
 from gpumend.model.findings import Finding
 from gpumend.model.machine import Gpu
 from gpumend.model.versions import release
@@ -48,7 +49,7 @@ def wrong_branch(situation: Situation) -> Iterator[Finding]:
         listed = situation.facts.cuda.status == 0 and severity == "error"
         severity, steps = ("error", system.REMOVE_OLDER) if listed else ("warning", ())
     yield Finding(
-        "driver.wrong-branch",
+        Cause.DRIVER_WRONG_BRANCH,
         severity,
         f"Driver {version or 'as installed'}{flavour} does not support the "
         f"{phrases.cards(reasons)}.",

@@ -11,6 +11,7 @@ from gpumend.diagnose.coverage import coverage, describe, lacks_code
 from gpumend.diagnose.situation import VENDOR_OF, Situation, VisibleDevice
 from gpumend.knowledge.targets import any_runs, is_portable
 from gpumend.model.actions import Remark
+from gpumend.model.causes import Cause
 from gpumend.model.code import DeviceCode
 from gpumend.model.environment import Framework
 from gpumend.model.findings import Finding, Step
@@ -39,7 +40,7 @@ def cuda_code(situation: Situation) -> Iterator[Finding]:
                 steps = (*steps, _only(situation, good).doing(Remark()))
             summary = f"{framework.label} has no code for your {phrases.cards(gpus)}."
             yield Finding(
-                "framework.no-kernel-image",
+                Cause.FRAMEWORK_NO_KERNEL_IMAGE,
                 "error",
                 summary,
                 (holds(framework.code),),
@@ -85,7 +86,7 @@ def _library_code(
             f"The {name} that {framework.label} loads has no code for your {phrases.cards(gpus)}."
         )
         yield Finding(
-            "framework.no-kernel-image",
+            Cause.FRAMEWORK_NO_KERNEL_IMAGE,
             "error",
             summary,
             (holds(code),),
@@ -103,7 +104,7 @@ def _compiled_at_start(
         summary = f"CUDA_FORCE_PTX_JIT allows only PTX, and {framework.label} has none that fits."
         steps = (shell.unset("CUDA_FORCE_PTX_JIT"),)
         yield Finding(
-            "framework.no-kernel-image",
+            Cause.FRAMEWORK_NO_KERNEL_IMAGE,
             "error",
             summary,
             (holds(code),),
@@ -120,7 +121,7 @@ def _compiled_at_start(
         else "the driver compiles it at first use, which can take many minutes"
     )
     yield Finding(
-        "framework.no-kernel-image",
+        Cause.FRAMEWORK_NO_KERNEL_IMAGE,
         "error" if disabled else "info",
         f"{framework.label} has only PTX for the {phrases.cards(gpus)}; {effect}.",
         (holds(code),),
@@ -141,7 +142,7 @@ def extension_code(situation: Situation) -> Iterator[Finding]:
             if gpus:
                 archs = phrases.listed(gpu.arch or "" for gpu in gpus)
                 yield Finding(
-                    "framework.no-kernel-image",
+                    Cause.FRAMEWORK_NO_KERNEL_IMAGE,
                     "error",
                     (
                         f"The extension {extension.name} {extension.version} has no code for your "

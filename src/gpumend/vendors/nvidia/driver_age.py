@@ -10,6 +10,7 @@ from gpumend.diagnose.advice.builds import choose, gpu_build
 from gpumend.diagnose.coverage import coverage, lacks_code
 from gpumend.diagnose.situation import Situation
 from gpumend.model.actions import Remark
+from gpumend.model.causes import Cause
 from gpumend.model.findings import Finding, Step
 from gpumend.model.versions import dotted, release
 from gpumend.vendors.nvidia import tables as nvidia
@@ -56,7 +57,7 @@ def too_old(situation: Situation) -> Iterator[Finding]:
         library = situation.facts.cuda.library
         version = situation.kernel.module("nvidia").version or (library and library.version)
         yield Finding(
-            "driver.too-old",
+            Cause.DRIVER_TOO_OLD,
             "error",
             f"{framework.label} needs a driver for CUDA "
             f"{dotted(needed)}{f' (branch {branch} or later)' if branch else ''}.",
@@ -66,6 +67,6 @@ def too_old(situation: Situation) -> Iterator[Finding]:
                 *why,
             ),
             () if no_code else steps,
-            follows_from="framework.no-kernel-image" if no_code else None,
+            follows_from=Cause.FRAMEWORK_NO_KERNEL_IMAGE if no_code else None,
             framework=framework.name,
         )

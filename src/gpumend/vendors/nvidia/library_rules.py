@@ -9,6 +9,7 @@ from gpumend.diagnose.advice import shell, system
 from gpumend.diagnose.advice.system import REBOOT, as_root
 from gpumend.diagnose.situation import Situation
 from gpumend.model.actions import Load, Remark, Run
+from gpumend.model.causes import Cause
 from gpumend.model.driver import DriverApi, DriverLibrary
 from gpumend.model.findings import Finding, Step
 from gpumend.model.versions import dotted, release
@@ -93,7 +94,7 @@ def not_found(situation: Situation) -> Iterator[Finding]:
         evidence = (found(api.library), api.library.defect)
         steps = _away_from(situation, api) if _real_copy(api) else _install_libraries(situation)
         yield Finding(
-            "library.corrupt",
+            Cause.LIBRARY_CORRUPT,
             "error",
             "The driver's libcuda.so.1 cannot be loaded.",
             evidence,
@@ -113,11 +114,13 @@ def not_found(situation: Situation) -> Iterator[Finding]:
         else:
             step = shell.add_to_path(situation, [real.path])
         summary = "The driver's libcuda.so.1 is installed where the loader does not find it."
-        yield Finding("library.not-on-path", "error", summary, (f"it is at {real.path}",), (step,))
+        yield Finding(
+            Cause.LIBRARY_NOT_ON_PATH, "error", summary, (f"it is at {real.path}",), (step,)
+        )
     else:
         summary = "The kernel module is loaded, but the driver's libcuda.so.1 is not installed."
         where = ("it is not on the loader's path, nor anywhere that drivers install it",)
-        yield Finding("library.missing", "error", summary, where, _install_libraries(situation))
+        yield Finding(Cause.LIBRARY_MISSING, "error", summary, where, _install_libraries(situation))
 
 
 def stub(situation: Situation) -> Iterator[Finding]:
@@ -125,7 +128,7 @@ def stub(situation: Situation) -> Iterator[Finding]:
         if api.library and api.library.kind == "stub" and api.status != 0:
             real = _real_copy(api)
             yield Finding(
-                "driver.stub",
+                Cause.DRIVER_STUB,
                 "error",
                 f"The toolkit's stub {phrases.base(api.library.path)}, which is only for linking, "
                 "is loaded in place of the driver's.",
@@ -158,7 +161,7 @@ def mismatch(situation: Situation) -> Iterator[Finding]:
         summary = f"A forward-compatibility libcuda is loaded, and {why}."
         evidence = (found(library), *said(situation))
         yield Finding(
-            "driver.compat-mismatch",
+            Cause.DRIVER_COMPAT_MISMATCH,
             "error",
             summary,
             evidence,
@@ -183,7 +186,7 @@ def mismatch(situation: Situation) -> Iterator[Finding]:
         summary = "The libcuda that is loaded does not fit the running driver."
         steps = _away_from(situation, facts.cuda) if _real_copy(facts.cuda) else (REBOOT,)
         yield Finding(
-            "driver.compat-mismatch",
+            Cause.DRIVER_COMPAT_MISMATCH,
             "error",
             summary,
             (found(library), *said(situation)),
@@ -217,5 +220,5 @@ def _version_mismatch(situation: Situation, api: DriverApi, library: DriverLibra
         steps = (REBOOT,)
     summary = "The loaded kernel module and the driver's libraries are of different versions."
     return Finding(
-        "driver.version-mismatch", "error", summary, (*evidence, *said(situation)), steps
+        Cause.DRIVER_VERSION_MISMATCH, "error", summary, (*evidence, *said(situation)), steps
     )

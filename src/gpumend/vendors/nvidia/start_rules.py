@@ -11,6 +11,7 @@ from gpumend.diagnose.advice.system import REBOOT, as_root
 from gpumend.diagnose.modules import READ_LOG
 from gpumend.diagnose.situation import Situation
 from gpumend.model.actions import Remark, Run
+from gpumend.model.causes import Cause
 from gpumend.model.findings import Finding, Step
 from gpumend.model.machine import Setting
 from gpumend.model.versions import dotted, release
@@ -32,7 +33,7 @@ def unresponsive(situation: Situation) -> Iterator[Finding]:
         apis[0].answer is not None and apis[0].answer.outcome == "answered" and apis[0].status == 0
     )
     yield Finding(
-        "driver.unresponsive",
+        Cause.DRIVER_UNRESPONSIVE,
         "warning" if cuda_works else "error",
         f"{'NVML' if cuda_works else 'The driver'} did not answer within {waited:g} s.",
         tuple(f"{answer.detail} in {library.path} did not return" for library, answer in hung),
@@ -53,7 +54,7 @@ def does_not_start(situation: Situation) -> Iterator[Finding]:
     if api.library and api.answer and api.answer.outcome == "crashed":
         evidence = (f"it crashed in {api.answer.detail}", found(api.library))
         yield Finding(
-            "driver.init-failed",
+            Cause.DRIVER_INIT_FAILED,
             "error",
             "The driver's library crashes as it starts.",
             evidence,
@@ -120,22 +121,22 @@ def _explain(situation: Situation, status: int) -> _Explanation:
     if status in (2, 46):
         look = (Step("See what is running on it", ("nvidia-smi",)),)
         if status == 2:
-            return "gpu.out-of-memory", "The driver cannot get the memory to start.", [], look
-        return "gpu.busy", "The GPU accepts no new program.", [], look
+            return Cause.GPU_OUT_OF_MEMORY, "The driver cannot get the memory to start.", [], look
+        return Cause.GPU_BUSY, "The GPU accepts no new program.", [], look
     if status == 214:
-        return "gpu.fault", "The card's memory has an uncorrectable error.", [], (REBOOT,)
+        return Cause.GPU_FAULT, "The card's memory has an uncorrectable error.", [], (REBOOT,)
     kernel, control = situation.kernel, control_node(situation)
     own = [gpu.node for gpu in situation.nvidia_devices if gpu.node]
     lacking = [control] * (not kernel.node(control)) + own * (not any(map(kernel.node, own)))
     if lacking and not host.wsl and not failed:
         make = as_root("Make them", ("nvidia-modprobe", "-c0", "-u"), system.LOADS)
         detail = [f"there is no {path}" for path in lacking]
-        return "device.permission", "The driver's device nodes are missing.", detail, (make,)
+        return Cause.DEVICE_PERMISSION, "The driver's device nodes are missing.", detail, (make,)
     for event in situation.events("xid"):
         if (xid := nvidia.xid(event.detail)) and xid.kind == "hardware":
             summary = f"The card has not recovered from Xid {event.detail}: {xid.meaning}."
             return (
-                "gpu.fault",
+                Cause.GPU_FAULT,
                 summary,
                 [f"kernel log: {event.text}"],
                 (Step(xid.action[:1].upper() + xid.action[1:]),),
@@ -150,7 +151,7 @@ def _explain(situation: Situation, status: int) -> _Explanation:
     ):
         detail = firmware[-2:] or [f"/lib/firmware/nvidia/{module.version} has no gsp file"]
         summary = "The open kernel module cannot start the card without its GSP firmware."
-        return "driver.firmware-missing", summary, detail, system.install_driver(situation)
+        return Cause.DRIVER_FIRMWARE_MISSING, summary, detail, system.install_driver(situation)
     if failed:
         steps = (
             Step(
@@ -158,9 +159,9 @@ def _explain(situation: Situation, status: int) -> _Explanation:
                 "the firmware's Above 4G Decoding"
             ),
         )
-        return "gpu.fault", "The driver cannot start the card.", failed[-1:], steps
+        return Cause.GPU_FAULT, "The driver cannot start the card.", failed[-1:], steps
     return (
-        "driver.init-failed",
+        Cause.DRIVER_INIT_FAILED,
         "The driver does not start, and nothing here shows why.",
         [],
         (READ_LOG,),
@@ -173,7 +174,12 @@ def _uvm(situation: Situation) -> _Explanation:
     steps: tuple[Step, ...]
     if situation.host.container and not has_node:
         steps = (Step("On the host, run `nvidia-modprobe -c0 -u`, then start the container again"),)
-        return "driver.uvm", "This container has no /dev/nvidia-uvm, which CUDA needs.", [], steps
+        return (
+            Cause.DRIVER_UVM,
+            "This container has no /dev/nvidia-uvm, which CUDA needs.",
+            [],
+            steps,
+        )
     if uvm.loaded and has_node:
         unload = as_root(
             "Stop every CUDA program, then unload the module; the display does not use it",
@@ -183,7 +189,7 @@ def _uvm(situation: Situation) -> _Explanation:
         reload = as_root("Load it again", ("modprobe", "nvidia_uvm"), Run())
         summary = "nvidia_uvm is most likely stuck, as it often is after a suspend."
         return (
-            "driver.uvm",
+            Cause.DRIVER_UVM,
             summary,
             ["the module, its node and the libraries are all in place"],
             (unload, reload),
@@ -199,7 +205,7 @@ def _uvm(situation: Situation) -> _Explanation:
     if uvm.blocked_by and not uvm.loaded:
         steps = system.unblock(situation, uvm.blocked_by)
     return (
-        "driver.uvm",
+        Cause.DRIVER_UVM,
         "CUDA needs nvidia_uvm and its device node.",
         [*detail, *map(phrases.setting, uvm.blocked_by)],
         steps,
@@ -235,7 +241,7 @@ def _fabric_manager(situation: Situation) -> _Explanation:
         )
     detail += [f"Fabric Manager is {host.fabric_manager}"] * bool(host.fabric_manager)
     return (
-        "driver.fabric-manager",
+        Cause.DRIVER_FABRIC_MANAGER,
         "The GPUs are waiting for Fabric Manager to set up their NVSwitch.",
         detail,
         steps,

@@ -1,0 +1,5 @@
+"""What the rules ask of a program."""
+
+
+class ProgramRules:
+    pass

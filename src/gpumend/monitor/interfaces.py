@@ -1,0 +1,5 @@
+"""What `monitor` asks of a vendor."""
+
+
+class VendorSensors:
+    pass

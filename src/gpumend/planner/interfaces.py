@@ -1,0 +1,13 @@
+"""What the planner asks of a program, a vendor and a system."""
+
+
+class ProgramBuilds:
+    pass
+
+
+class SystemPlanning:
+    pass
+
+
+class VendorPlanning:
+    pass

@@ -1,0 +1,13 @@
+"""What the probes ask of a program, a vendor and a system."""
+
+
+class ProgramProbe:
+    pass
+
+
+class SystemProbe:
+    pass
+
+
+class VendorProbe:
+    pass
