@@ -11,6 +11,7 @@ import jsonschema
 import pytest
 
 import gpumend
+from gpumend.model import codec
 from gpumend.render.report import render_report
 from tests.conftest import GPUMEND, ROOT, long, need_stage, run, wheels
 from tests.rig.cases import load_cases
@@ -57,8 +58,8 @@ def test_diagnosis(name, tmp_path):
     live, status, snapshot = done.stdout.split("\0")
     (tmp_path / "machine.json").write_text(snapshot)
     report = gpumend.check_snapshot(tmp_path / "machine.json")
-    text = click.unstyle(render_report(report, 100, verbose=True))
     live, replayed = json.loads(live), json.loads(gpumend.to_json(report))
+    text = click.unstyle(render_report(codec.decode(gpumend.Report, live), 100, verbose=True))
 
     assert ("ready" if live["verdict"] == "ready" else ids(live)[0]) == case["expect"], text
     assert int(status) == (case["expect"] not in ("ready", "gpu.absent"))
