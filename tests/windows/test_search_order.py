@@ -23,6 +23,7 @@ int main(int count, char **words) {
 CASES = r"""
 import itertools, json, os, shutil, subprocess, sys
 from gpumend.binaries.dll_loader import DllProcess
+from gpumend.binaries.route import NO_ROUTE
 from gpumend.systems.windows.host import read_dll_search
 root, windows = os.getcwd(), os.environ["SYSTEMROOT"]
 places = {name: f"{root}\\{name}" for name in ("program", "own", "added", "current", "first", "second")}
@@ -39,7 +40,7 @@ for case in good + odd:
         command = [places["program"] + "\\tell.exe", places["own"] + "\\user.dll", str(flags), places["added"]]
         loaded = subprocess.run(command, env=variables, capture_output=True, text=True).stdout
         process = DllProcess(read_dll_search(variables), places["program"])
-        process.added.append((places["added"], "added"))
+        process.added.append((places["added"], NO_ROUTE))
         process.load(places["own"] + "/user.dll", mode)
         predicted = "" if process.failures else process.dlls["needed.dll"].path
         results.append([case, mode, predicted.lower(), loaded.replace("\\", "/").lower()])
@@ -91,7 +92,7 @@ process = python_process(read_dll_search(os.environ), choose(Reader(), sys.execu
 for added in (None, "added"):
     if added:
         os.add_dll_directory(os.path.abspath(added))
-        process.added.append((added, ""))
+        process.added.append((added, NO_ROUTE))
     try:
         loads = bool(ctypes.CDLL(os.path.abspath("own/user.dll")))
     except OSError:

@@ -10,12 +10,18 @@ from typing import Literal, NamedTuple
 from gpumend import slashes
 from gpumend.binaries.files import THIS_MACHINE, Files, means_absent
 from gpumend.binaries.pe import Image, read_image
+from gpumend.binaries.route import BY_PATH, NO_ROUTE, Route
 from gpumend.binaries.source import Malformed
+from gpumend.model.names import FoundBy
 
 # standard: a program's imports, and LoadLibrary. altered: LOAD_WITH_ALTERED_SEARCH_PATH, as Python
 # before 3.8 has it. safe: LOAD_LIBRARY_SEARCH_DEFAULT_DIRS with the DLL's own folder, as from 3.8.
 Mode = Literal["standard", "altered", "safe"]
 _API_SETS = ("api-ms-win-", "ext-ms-")  # names that Windows maps to DLLs of its own
+SYSTEM32 = Route(FoundBy.SYSTEM_FOLDER, "System32")
+_KNOWN = Route(FoundBy.SYSTEM_FOLDER, "KnownDLLs")
+_WINDOWS_FOLDER = Route(FoundBy.OTHER_FOLDER, "Windows' folder")
+_PATH = Route(FoundBy.SEARCH_VARIABLE, "PATH")
 
 
 class DllSearch(NamedTuple):
@@ -36,10 +42,15 @@ class Dll(NamedTuple):
     name: str
     needed_by: str
     path: str | None = None
-    via: str = ""
+    route: Route = NO_ROUTE
     image: Image | None = None
     defect: str | None = None
     unread: tuple[str, ...] = ()  # places that could not be read, where it may be
+
+    @property
+    def is_the_systems(self) -> bool:
+        """Tells whether it comes from System32 or is one of the KnownDLLs."""
+        return self.route.found_by is FoundBy.SYSTEM_FOLDER
 
 
 def is_api_set(name: str) -> bool:
@@ -55,7 +66,7 @@ class DllProcess:
         """`application` is the folder of the program."""
         self.search, self.application, self.files = search, application, files
         self.unread: dict[str, OSError] = {}  # by the place that is at fault; forks share it
-        self.added: list[tuple[str, str]] = []  # by AddDllDirectory: a folder, and who adds it
+        self.added: list[tuple[str, Route]] = []  # by AddDllDirectory: a folder, and who adds it
         self.dlls: dict[str, Dll] = {}  # by name in lower case
 
     def fork(self) -> DllProcess:
@@ -81,57 +92,57 @@ class DllProcess:
         """`name` is a bare name or a path. What fails is kept too, so that every fault is seen."""
         folder, base = os.path.split(name)
         folders = list(self._folders(mode, folder))
-        return self._load(base, by, [(folder, "its path")] if folder else folders, folders)
+        return self._load(base, by, [(folder, BY_PATH)] if folder else folders, folders)
 
     def _load(
-        self, name: str, by: str, places: list[tuple[str, str]], folders: list[tuple[str, str]]
+        self, name: str, by: str, places: list[tuple[str, Route]], folders: list[tuple[str, Route]]
     ) -> Dll:
         key = name.lower()
         if (dll := self.dlls.get(key)) and dll.path:
             return dll
         if key in self.search.known:
-            places = [(self.search.system32, "KnownDLLs")]
+            places = [(self.search.system32, _KNOWN)]
         self.dlls[key] = dll = self._find(name, by, places)
         # What Windows' own DLLs need is Windows' affair.
-        if dll.image and dll.via not in ("System32", "KnownDLLs"):
+        if dll.image and not dll.is_the_systems:
             for needed in dll.image.needed:
                 if not is_api_set(needed):
                     self._load(needed, name, folders, folders)
         return dll
 
-    def _find(self, name: str, by: str, places: list[tuple[str, str]]) -> Dll:
+    def _find(self, name: str, by: str, places: list[tuple[str, Route]]) -> Dll:
         foreign, unread = None, []
-        for folder, via in places:
+        for folder, route in places:
             path = f"{folder}/{name}"
             try:
                 path = _spelt(folder, name, self.files)
                 image = read_image(path, self.files)
             except Malformed as error:  # the loader stops here, rather than look further
-                return Dll(name, by, path, via, defect=str(error))
+                return Dll(name, by, path, route, defect=str(error))
             except OSError as error:
                 if error.errno and not means_absent(error):
                     unread.append(self.files.obstacle(path, error))
                     self.unread.setdefault(unread[-1], error)
                 continue
             if image.machine == self.search.machine:
-                return Dll(name, by, path, via, image)
-            foreign = foreign or Dll(name, by, path, via, defect=f"it is for {image.machine}")
+                return Dll(name, by, path, route, image)
+            foreign = foreign or Dll(name, by, path, route, defect=f"it is for {image.machine}")
         return foreign or Dll(name, by, unread=tuple(unread))
 
-    def _folders(self, mode: Mode, own: str) -> Iterator[tuple[str, str]]:
+    def _folders(self, mode: Mode, own: str) -> Iterator[tuple[str, Route]]:
         search = self.search
         if own and mode != "standard":
-            yield own, "the folder of the DLL being loaded"
+            yield own, Route(FoundBy.OTHER_FOLDER, "the folder of the DLL being loaded")
         if self.application and not (own and mode == "altered"):
-            yield self.application, "the program's folder"
+            yield self.application, Route(FoundBy.OTHER_FOLDER, "the program's folder")
         if mode == "safe":
             yield from reversed(self.added)  # Microsoft leaves their order open
-        yield search.system32, "System32"
+        yield search.system32, SYSTEM32
         if mode != "safe":
-            yield f"{search.windows}/System", "Windows' folder"
-            yield search.windows, "Windows' folder"
-            yield search.current, "the current folder"
-            yield from ((folder, "PATH") for folder in search.path)
+            yield f"{search.windows}/System", _WINDOWS_FOLDER
+            yield search.windows, _WINDOWS_FOLDER
+            yield search.current, Route(FoundBy.OTHER_FOLDER, "the current folder")
+            yield from ((folder, _PATH) for folder in search.path)
 
 
 def file_in(folder: str, name: str, files: Files = THIS_MACHINE) -> str | None:

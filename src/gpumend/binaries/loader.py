@@ -11,7 +11,14 @@ from typing import NamedTuple
 from gpumend.binaries.elf import MACHINES, Elf, Linkage
 from gpumend.binaries.files import THIS_MACHINE, Files, means_absent
 from gpumend.binaries.ldcache import CacheEntry
+from gpumend.binaries.route import BY_PATH, NO_ROUTE, Route
 from gpumend.binaries.source import Malformed, open_source
+from gpumend.model.names import FoundBy
+
+_THE_PROGRAM = Route(FoundBy.OTHER_FOLDER, "the program")
+_LIBRARY_PATH = Route(FoundBy.SEARCH_VARIABLE, "LD_LIBRARY_PATH")
+_CACHE = Route(FoundBy.LOADER_CACHE, "ld.so.cache")
+_DEFAULT_FOLDER = Route(FoundBy.SYSTEM_FOLDER, "a default folder")
 
 
 class SearchPath(NamedTuple):
@@ -19,7 +26,7 @@ class SearchPath(NamedTuple):
 
     machine: str
     library_path: tuple[str, ...] = ()
-    preload: tuple[tuple[str, str], ...] = ()  # (library, the setting that names it)
+    preload: tuple[tuple[str, Route], ...] = ()  # (library, the setting that names it)
     cache: tuple[CacheEntry, ...] = ()
     default_folders: tuple[str, ...] = ()
     hwcaps: tuple[str, ...] = ()  # glibc-hwcaps subfolders that this processor can use, best first
@@ -30,7 +37,7 @@ class SearchPath(NamedTuple):
 class Loaded(NamedTuple):
     name: str
     path: str
-    via: str
+    route: Route
     linkage: Linkage
     parent: Loaded | None
 
@@ -44,7 +51,7 @@ class LoadFailure(NamedTuple):
     name: str
     parent: Loaded | None
     path: str | None = None
-    via: str = ""
+    route: Route = NO_ROUTE
     reason: str = ""
     unread: tuple[str, ...] = ()
 
@@ -76,7 +83,7 @@ class Process:
             if suits and entry.is_64_bit:
                 self._cache.setdefault(entry.soname, entry.path)
         if executable:
-            self.executable = self._map(files.realpath(executable), None, "the program")
+            self.executable = self._map(files.realpath(executable), None, _THE_PROGRAM)
         for name, setting in search.preload:
             self._map(name, self.executable, setting)
         self.failures.clear()  # the loader skips a preload that it cannot use
@@ -90,21 +97,21 @@ class Process:
         return other
 
     def open(
-        self, name: str, caller: Loaded | None = None, via: str | None = None
+        self, name: str, caller: Loaded | None = None, route: Route | None = None
     ) -> Loaded | None:
         """Call dlopen from `caller`, keeping whatever loads so that every fault is seen."""
         start = len(self.loaded)
-        library = self._map(name, caller or self.executable, via)
+        library = self._map(name, caller or self.executable, route)
         self._map_dependencies(start)
         return library
 
     def attempt(
-        self, name: str, caller: Loaded | None = None, via: str | None = None
+        self, name: str, caller: Loaded | None = None, route: Route | None = None
     ) -> Loaded | None:
         """Call dlopen as a program that catches the error does: a failure leaves no trace."""
         trial = self.fork()
         trial.failures = []
-        library = trial.open(name, caller, via)
+        library = trial.open(name, caller, route)
         if trial.failures or any(trial.version_failures(len(self.loaded))):
             return None
         self.loaded, self._by_name, self._by_file = trial.loaded, trial._by_name, trial._by_file
@@ -125,34 +132,34 @@ class Process:
             for soname, versions in lacking.items():
                 yield VersionFailure(consumer, self._by_name[soname], tuple(versions))
 
-    def places(self, name: str, caller: Loaded | None) -> Iterator[tuple[str, str]]:
+    def places(self, name: str, caller: Loaded | None) -> Iterator[tuple[str, Route]]:
         """Where a copy may be: the paths that are tried, and the cache's further entries."""
         yield from self._candidates(name, caller)
         for entry in self.search.cache:
             if entry.soname == name and entry.is_64_bit and entry.path != self._cache.get(name):
-                yield entry.path, "ld.so.cache"
+                yield entry.path, _CACHE
 
-    def _candidates(self, name: str, caller: Loaded | None) -> Iterator[tuple[str, str]]:
+    def _candidates(self, name: str, caller: Loaded | None) -> Iterator[tuple[str, Route]]:
         """Each path that the loader would try for a soname, and the reason for trying it."""
-        for folder, via in self._folders(caller):
-            yield from self._within(folder, name, via)
+        for folder, route in self._folders(caller):
+            yield from self._within(folder, name, route)
         defaults = self.search.default_folders
         may_default = caller is None or caller.linkage.default_folders
         cached = self._cache.get(name)
         if cached and (may_default or not cached.startswith(tuple(f"{f}/" for f in defaults))):
-            yield cached, "ld.so.cache"
+            yield cached, _CACHE
         for folder in defaults if may_default else ():
-            yield from self._within(folder, name, "a default folder")
+            yield from self._within(folder, name, _DEFAULT_FOLDER)
 
-    def _within(self, folder: str, name: str, via: str) -> Iterator[tuple[str, str]]:
+    def _within(self, folder: str, name: str, route: Route) -> Iterator[tuple[str, Route]]:
         if self._is_folder(folder):
             if self._is_folder(f"{folder}/glibc-hwcaps"):
                 for level in self.search.hwcaps:
-                    yield f"{folder}/glibc-hwcaps/{level}/{name}", via
+                    yield f"{folder}/glibc-hwcaps/{level}/{name}", route
             for legacy in self.search.legacy:
                 if self._is_folder(f"{folder}/{legacy}"):
-                    yield f"{folder}/{legacy}/{name}", via
-            yield os.path.join(folder, name), via
+                    yield f"{folder}/{legacy}/{name}", route
+            yield os.path.join(folder, name), route
 
     def _is_folder(self, path: str) -> bool:
         if path not in self._listings:
@@ -162,19 +169,21 @@ class Process:
                 self._listings[path] = not means_absent(error)
         return self._listings[path]
 
-    def _folders(self, caller: Loaded | None) -> Iterator[tuple[str, str]]:
+    def _folders(self, caller: Loaded | None) -> Iterator[tuple[str, Route]]:
         runpath = caller.linkage.runpath if caller else None
         if runpath is None:
             # RPATH is inherited down the chain of loading; RUNPATH is not, and turns it off.
             for holder in self._ancestry(caller):
                 if holder.linkage.runpath is None:
-                    via = f"RPATH of {os.path.basename(holder.path)}"
-                    yield from ((self._expand(f, holder), via) for f in holder.linkage.rpath)
+                    route = Route(
+                        FoundBy.EMBEDDED_PATH, f"RPATH of {os.path.basename(holder.path)}"
+                    )
+                    yield from ((self._expand(f, holder), route) for f in holder.linkage.rpath)
         for folder in self.search.library_path:
-            yield self._expand(folder, self.executable), "LD_LIBRARY_PATH"
+            yield self._expand(folder, self.executable), _LIBRARY_PATH
         if caller and runpath:
-            via = f"RUNPATH of {os.path.basename(caller.path)}"
-            yield from ((self._expand(folder, caller), via) for folder in runpath)
+            route = Route(FoundBy.EMBEDDED_PATH, f"RUNPATH of {os.path.basename(caller.path)}")
+            yield from ((self._expand(folder, caller), route) for folder in runpath)
 
     def _ancestry(self, library: Loaded | None) -> Iterator[Loaded]:
         while library is not None and library is not self.executable:
@@ -200,16 +209,16 @@ class Process:
                 self._map(name, library, None)
             start += 1
 
-    def _map(self, name: str, parent: Loaded | None, via: str | None) -> Loaded | None:
+    def _map(self, name: str, parent: Loaded | None, route: Route | None) -> Loaded | None:
         if name in self._by_name:
             return self._by_name[name]
-        by_path = [(self._expand(name, parent), "its path")]
+        by_path = [(self._expand(name, parent), BY_PATH)]
         unread: dict[str, None] = {}
         for path, reason in by_path if "/" in name else self._candidates(name, parent):
             try:
-                library = self._read(name, path, via or reason, parent)
+                library = self._read(name, path, route or reason, parent)
             except Malformed as error:  # the loader stops here, rather than look further
-                self.failures.append(LoadFailure(name, parent, path, via or reason, str(error)))
+                self.failures.append(LoadFailure(name, parent, path, route or reason, str(error)))
                 return None
             except OSError as error:
                 if error.errno and not means_absent(error):
@@ -225,7 +234,7 @@ class Process:
         self.failures.append(LoadFailure(name, parent, unread=tuple(unread)))
         return None
 
-    def _read(self, name: str, path: str, via: str, parent: Loaded | None) -> Loaded | None:
+    def _read(self, name: str, path: str, route: Route, parent: Loaded | None) -> Loaded | None:
         status = self.files.stat(path)
         identity = status.st_dev, status.st_ino
         if identity not in self._by_file:
@@ -234,7 +243,7 @@ class Process:
                 if not runs_on(file.machine, file.bits, self.search.machine):
                     return None
                 linkage = file.linkage()
-            library = Loaded(name, os.path.join(_cwd(path), path), via, linkage, parent)
+            library = Loaded(name, os.path.join(_cwd(path), path), route, linkage, parent)
             self._by_file[identity] = library
             self.loaded.append(library)
             if linkage.soname:

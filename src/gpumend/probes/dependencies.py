@@ -12,6 +12,7 @@ from gpumend.binaries.device_code import read_code
 from gpumend.binaries.dll_loader import DllProcess, DllSearch, is_api_set
 from gpumend.binaries.elf import read_linkage
 from gpumend.binaries.loader import Loaded, Process, SearchPath
+from gpumend.binaries.route import NO_ROUTE
 from gpumend.binaries.source import Malformed
 from gpumend.model.code import DeviceCode
 from gpumend.model.environment import Library, Need
@@ -57,8 +58,17 @@ def resolve(
                 and binary.machine == search.machine
             ):
                 found = process.open(name, caller)
-            place, via = (os.path.normpath(found.path), found.via) if found else (None, "")
-            needs[name] = Library(name, "linked", os.path.basename(binary.path), place, via)
+            place, route = (
+                (os.path.normpath(found.path), found.route) if found else (None, NO_ROUTE)
+            )
+            needs[name] = Library(
+                name,
+                "linked",
+                os.path.basename(binary.path),
+                place,
+                route.via,
+                found_by=route.found_by,
+            )
     for failure in process.failures:
         note_unread(reader, process.unread, failure.unread)
         if "/" not in failure.name and (failure.path or not process.get(failure.name)):
@@ -68,7 +78,8 @@ def resolve(
                 "linked",
                 user,
                 failure.path,
-                failure.via,
+                failure.route.via,
+                found_by=failure.route.found_by,
                 defect=failure.reason or None,
             )
             if failure.path or failure.name not in (*brought, *needs):
@@ -76,12 +87,28 @@ def resolve(
     for consumer, provider, versions in process.version_failures():
         user, defect = os.path.basename(consumer.path), f"it lacks {', '.join(versions)}"
         needs[provider.name] = Library(
-            provider.name, "linked", user, provider.path, provider.via, defect=defect
+            provider.name,
+            "linked",
+            user,
+            provider.path,
+            provider.route.via,
+            found_by=provider.route.found_by,
+            defect=defect,
         )
     others = [x for x in process.loaded if os.path.basename(x.path) not in brought]
     for loaded in others * with_all:
         user = os.path.basename(loaded.parent.path) if loaded.parent else ""
-        needs.setdefault(loaded.name, Library(loaded.name, "linked", user, loaded.path, loaded.via))
+        needs.setdefault(
+            loaded.name,
+            Library(
+                loaded.name,
+                "linked",
+                user,
+                loaded.path,
+                loaded.route.via,
+                found_by=loaded.route.found_by,
+            ),
+        )
     return tuple(needs.values()), _linked_code(reader, binaries, (x.path for x in process.loaded))
 
 
@@ -118,17 +145,23 @@ def resolve_dlls(
         note_unread(reader, process.unread, dll.unread)
     needs = tuple(
         Library(
-            dll.name, direct.get(key, "linked"), dll.needed_by, dll.path, dll.via, defect=dll.defect
+            dll.name,
+            direct.get(key, "linked"),
+            dll.needed_by,
+            dll.path,
+            dll.route.via,
+            found_by=dll.route.found_by,
+            defect=dll.defect,
         )
         for key, dll in process.dlls.items()
         if key in direct or dll in process.failures or with_all
         if os.name == "nt" or dll.path or _FOR_GPUS.match(key)
     )
-    own = (dll.path for dll in process.dlls.values() if dll.path and dll.via != "System32")
+    own = (dll.path for dll in process.dlls.values() if dll.path and not dll.is_the_systems)
     return needs, _linked_code(reader, binaries, own)
 
 
 def _as_caller(reader: Reader, path: str) -> Loaded | None:
     with suppress(OSError, Malformed):
-        return Loaded(path, os.path.abspath(path), "", read_linkage(path, reader), None)
+        return Loaded(path, os.path.abspath(path), NO_ROUTE, read_linkage(path, reader), None)
     return None

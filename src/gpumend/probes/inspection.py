@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gpumend import slashes
 from gpumend.binaries import device_code, elf, pe, symbols
@@ -13,6 +13,7 @@ from gpumend.binaries.source import Malformed, Source, open_source
 from gpumend.model.code import CodeGroup, target_order
 from gpumend.model.errors import InputError
 from gpumend.model.inspection import Binary, Inspection
+from gpumend.model.names import FoundBy
 from gpumend.model.versions import release
 from gpumend.probes.dependencies import resolve, resolve_dlls
 from gpumend.probes.reader import Reader
@@ -42,7 +43,7 @@ def read_inspection(path: str, *, with_calls: bool = False) -> Inspection:
     except Malformed as error:
         raise InputError(f"{path}: {error}") from error
     targets = {t for binary in binaries for group in binary.code for t in group.targets}
-    if os.name == "nt" or any(binary.format == "PE" for binary in binaries):
+    if _is_for_windows(binaries):
         needs, linked_code = resolve_dlls(reader, path, kind, binaries, with_all=with_calls)
     else:
         search = read_search_path(reader.quietly(), os.environ)
@@ -57,6 +58,10 @@ def read_inspection(path: str, *, with_calls: bool = False) -> Inspection:
         targets=tuple(sorted(targets, key=target_order)),
         gaps=tuple(reader.gaps),
     )
+
+
+def _is_for_windows(binaries: Sequence[Binary]) -> bool:
+    return os.name == "nt" or any(binary.format == "PE" for binary in binaries)
 
 
 def _read(reader: _Reader, path: str, declared: list[str]) -> tuple[str, list[Binary]]:
@@ -245,9 +250,10 @@ def read_linked(inspection: Inspection) -> list[Binary]:
     """The libraries that it would load from outside itself and outside the system's folder."""
     reader = _Reader()
     reader.with_calls = True
+    is_windows = _is_for_windows(inspection.binaries)
     found = []
     for library in inspection.needs:
-        if library.path and library.via not in ("System32", "KnownDLLs"):
+        if library.path and not (is_windows and library.found_by is FoundBy.SYSTEM_FOLDER):
             with reader.guard(library.path), open_source(library.path, reader) as source:
                 found.append(_binary(reader, source, library.path))
     return found

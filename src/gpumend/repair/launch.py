@@ -134,9 +134,7 @@ def why_unstarted(program: str, status: int, launch: Launch) -> list[str]:
     process = DllProcess(read_dll_search(launch.variables), os.path.dirname(os.path.abspath(path)))
     process.load(os.path.abspath(path), "standard")
     for dll in list(process.dlls.values()) if status == _LOADER_FAULTS[-1] else ():
-        for name in (
-            dll.image.delayed if dll.image and dll.via not in ("System32", "KnownDLLs") else ()
-        ):
+        for name in dll.image.delayed if dll.image and not dll.is_the_systems else ():
             if not is_api_set(name):
                 process.load(name, "standard", dll.name)
     return [

@@ -8,8 +8,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from gpumend.binaries.loader import Loaded, LoadFailure
+from gpumend.binaries.route import Route
 from gpumend.model.code import DeviceCode
 from gpumend.model.environment import Framework, Library, Need
+from gpumend.model.names import FoundBy
 from gpumend.probes.frameworks import library_versions
 from gpumend.probes.frameworks.context import Context
 from gpumend.probes.frameworks.symbol_faults import symbol_faults
@@ -17,6 +19,8 @@ from gpumend.probes.reader import note_unread
 
 # One library of each that has code for every architecture which its release supports.
 _REPRESENTATIVE = ("libcublas.so", "libcudnn_ops.so", "libcudnn_ops_infer.so", "libcudnn.so.7")
+_PRELOADED = (FoundBy.PRELOAD_VARIABLE, FoundBy.PRELOAD_FILE, FoundBy.SETTINGS)
+_VARIABLES = (FoundBy.PRELOAD_VARIABLE, FoundBy.SEARCH_VARIABLE)
 
 
 class Linker:
@@ -37,7 +41,7 @@ class Linker:
     def preload(self, paths: Iterable[str], via: str) -> None:
         """Load by path, as Python code does that ignores a failure."""
         for path in paths:
-            self.process.attempt(path, via=via)
+            self.process.attempt(path, route=Route(FoundBy.PROGRAM, via))
 
     def preload_lacking(self, entry: str, folders: list[str], via: str) -> None:
         """Load, from `folders`, whatever `entry` would otherwise not find."""
@@ -46,7 +50,7 @@ class Linker:
         for name in dict.fromkeys(failure.name for failure in trial.failures):
             paths = (f"{folder}/{name}" for folder in folders)
             if path := next(filter(self.context.reader.exists, paths), None):
-                self.process.open(path, via=via)
+                self.process.open(path, route=Route(FoundBy.PROGRAM, via))
 
     def dlopen(self, name: str, caller: Loaded | None, need: Need = "opened") -> Loaded | None:
         self._needs.setdefault(name, need)
@@ -64,7 +68,7 @@ class Linker:
         loaded = [
             library
             for index, library in enumerate(self.process.loaded)
-            if index >= inherited or "preload" in library.via.lower()
+            if index >= inherited or library.route.found_by in _PRELOADED
         ]
         libraries = {library: self._found(library) for library in loaded}
         displaced = {
@@ -99,7 +103,8 @@ class Linker:
             need=self._needs.get(library.name, "linked"),
             needed_by=_name(library.parent),
             path=os.path.normpath(library.path),
-            via=library.via,
+            via=library.route.via,
+            found_by=library.route.found_by,
             version=library_versions.read(self.context, library),
             own_soname=own if own != soname else None,
             executable_stack=library.linkage.executable_stack,
@@ -108,14 +113,17 @@ class Linker:
 
     def _displaced(self, library: Loaded, soname: str) -> str | None:
         """The copy that the environment brought, or else the one that a variable overrules."""
-        folders = self.context.site.library_folders
-        if os.path.dirname(os.path.normpath(library.path)) in folders and "LD_" not in library.via:
+        folders, found_by = self.context.site.library_folders, library.route.found_by
+        if (
+            os.path.dirname(os.path.normpath(library.path)) in folders
+            and found_by not in _VARIABLES
+        ):
             rivals = []
         else:
             rivals = [f"{folder}/{soname}" for folder in folders]
         # Conda's Python finds conda's C++ runtime first, which may be older than the system's.
-        overrules = soname == "libstdc++.so.6" and "PATH of" in library.via
-        if overrules or "LD_" in library.via or "ld.so.preload" in library.via:
+        overrules = soname == "libstdc++.so.6" and found_by is FoundBy.EMBEDDED_PATH
+        if overrules or found_by in (*_VARIABLES, FoundBy.PRELOAD_FILE):
             rivals += [path for path, _ in self.process.places(soname, library.parent)]
         identity = self.context.reader.quietly().identity
         for rival in rivals:
@@ -135,7 +143,13 @@ class Linker:
             )
             if failure.path:
                 path = os.path.normpath(failure.path)
-                yield replace(library, path=path, via=failure.via, defect=failure.reason)
+                yield replace(
+                    library,
+                    path=path,
+                    via=failure.route.via,
+                    found_by=failure.route.found_by,
+                    defect=failure.reason,
+                )
                 continue
             copies = self.context.strays.copies(soname)
             hidden = [] if copies else self.context.hiding_places()

@@ -87,4 +87,6 @@ def _fault(
     consumer: Loaded, provider: Loaded, missing: tuple[str, ...], better: str | None
 ) -> SymbolFault:
     paths = os.path.normpath(consumer.path), os.path.normpath(provider.path)
-    return SymbolFault(paths[0], missing[:_SHOWN], paths[1], provider.via, better)
+    return SymbolFault(
+        paths[0], missing[:_SHOWN], paths[1], provider.route.via, better, provider.route.found_by
+    )

@@ -7,11 +7,13 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from gpumend.binaries.loader import Process
+from gpumend.binaries.route import Route
+from gpumend.model.names import FoundBy
 from gpumend.model.settings import EnvironmentSetting
 from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.reader import Reader
 
-VIA = "gpumend's preloading"
+_PRELOADING = Route(FoundBy.SETTINGS, "gpumend's preloading")
 
 
 class Settings(NamedTuple):
@@ -41,7 +43,7 @@ class Settings(NamedTuple):
 
 def _load(process: Process, path: str, folders: list[str], tried: set[str]) -> bool:
     """As the hook does it."""
-    while not process.attempt(path, via=VIA):
+    while not process.attempt(path, route=_PRELOADING):
         trial = process.fork()
         trial.failures = []
         trial.open(path)

@@ -8,10 +8,13 @@ from collections.abc import Mapping
 
 from gpumend.binaries.ldcache import CacheEntry, parse_cache
 from gpumend.binaries.loader import SearchPath
+from gpumend.binaries.route import Route
+from gpumend.model.names import FoundBy
 from gpumend.model.versions import release
 from gpumend.probes.reader import Reader
 from gpumend.systems.linux.host import glibc_version, processor_flags
 
+_PRELOAD_FILE = "/etc/ld.so.preload"
 _LEVELS = {
     "x86-64-v4": {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"},
     "x86-64-v3": {"avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"},
@@ -28,8 +31,10 @@ def read_search_path(reader: Reader, variables: Mapping[str, str]) -> SearchPath
         lib, folders = "lib64", ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
     library_path = variables.get("LD_LIBRARY_PATH", "")
     settings = {
-        "LD_PRELOAD": variables.get("LD_PRELOAD", ""),
-        "/etc/ld.so.preload": re.sub("#.*", "", reader.text("/etc/ld.so.preload") or ""),
+        Route(FoundBy.PRELOAD_VARIABLE, "LD_PRELOAD"): variables.get("LD_PRELOAD", ""),
+        Route(FoundBy.PRELOAD_FILE, _PRELOAD_FILE): re.sub(
+            "#.*", "", reader.text(_PRELOAD_FILE) or ""
+        ),
     }
     flags = processor_flags(reader)
     return SearchPath(

@@ -11,8 +11,10 @@ from functools import cached_property
 from gpumend import slashes
 from gpumend.binaries import pe
 from gpumend.binaries.dll_loader import Dll, DllProcess, DllSearch, Mode, file_in
+from gpumend.binaries.route import Route
 from gpumend.model.environment import Framework, Library, Need
 from gpumend.model.machine import Toolkit
+from gpumend.model.names import FoundBy
 from gpumend.model.versions import release
 from gpumend.probes.frameworks.context import Installation
 from gpumend.probes.python.interpreter import Interpreter
@@ -37,7 +39,9 @@ def python_process(
         for name in (own, "python3.dll", "vcruntime140.dll", "vcruntime140_1.dll"):
             process.dlls[name] = Dll(name, "python.exe", f"{home}/{name}")
     if reader.is_folder(f"{home}/conda-meta"):
-        process.added += [(f"{home}/{below}", "conda's Python") for below in _CONDA]
+        process.added += [
+            (f"{home}/{below}", Route(FoundBy.PROGRAM, "conda's Python")) for below in _CONDA
+        ]
     return process
 
 
@@ -53,10 +57,14 @@ class DllLinker:
         is_old = release(installation.site.interpreter.version or "3.8") < (3, 8)
         self.import_mode: Mode = "altered" if is_old else "safe"
 
-    def add_folders(self, folders: Iterable[str], via: str) -> None:
+    def add_folders(
+        self, folders: Iterable[str], via: str, found_by: FoundBy = FoundBy.PROGRAM
+    ) -> None:
         """As os.add_dll_directory does."""
         is_absent = self.installation.reader.quietly().is_absent
-        self.process.added += [(folder, via) for folder in folders if not is_absent(folder)]
+        self.process.added += [
+            (folder, Route(found_by, via)) for folder in folders if not is_absent(folder)
+        ]
 
     def load(self, path: str) -> Dll:
         """Import an extension module."""
@@ -91,7 +99,7 @@ class DllLinker:
         dlls = [
             dll
             for key, dll in self.process.dlls.items()
-            if dll.via not in ("System32", "KnownDLLs") or dll.defect or _VERSIONED.fullmatch(key)
+            if not dll.is_the_systems or dll.defect or _VERSIONED.fullmatch(key)
             if key not in self._inherited
         ]
         for dll in [dll for dll in dlls if dll.path is None]:
@@ -111,7 +119,15 @@ class DllLinker:
 
     def _library(self, dll: Dll) -> Library:
         need = self._needs.get(dll.name.lower(), "linked")
-        library = Library(dll.name, need, dll.needed_by, dll.path, dll.via, defect=dll.defect)
+        library = Library(
+            dll.name,
+            need,
+            dll.needed_by,
+            dll.path,
+            dll.route.via,
+            found_by=dll.route.found_by,
+            defect=dll.defect,
+        )
         if dll.path is None:
             stem = re.split(r"[0-9]", dll.name.lower())[0] + "64_"
             others = (

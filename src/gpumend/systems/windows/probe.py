@@ -12,6 +12,7 @@ from gpumend.model.driver import DriverApi, DriverLibrary
 from gpumend.model.environment import Environment
 from gpumend.model.facts import Facts
 from gpumend.model.machine import Gpu, Kernel, KernelModule, Toolkit
+from gpumend.model.names import FoundBy
 from gpumend.probes.environment import Probe, read_environment
 from gpumend.probes.frameworks.context import Installation
 from gpumend.probes.python.interpreter import Interpreter
@@ -68,7 +69,10 @@ def survey(
             question.abandon()
     version = next((gpu.driver_version for gpu in gpus if gpu.vendor == "nvidia"), None)
     cuda, nvml = (
-        DriverApi(DriverLibrary(paths[api], "System32", version=version), answer=answers[api])
+        DriverApi(
+            DriverLibrary(paths[api], "System32", version=version, found_by=FoundBy.SYSTEM_FOLDER),
+            answer=answers[api],
+        )
         if api in answers
         else DriverApi()
         for api in ("cuda", "nvml")
@@ -125,7 +129,7 @@ def _environment(
         linker.process.search = read_dll_search(own)
         given = set(search.path)
         added = [folder for folder in linker.process.search.path if folder not in given]
-        linker.add_folders(added, "gpumend's settings")
+        linker.add_folders(added, "gpumend's settings", FoundBy.SETTINGS)
         built, read = PROBES[name]
         return Probe(built, partial(read, linker))
 

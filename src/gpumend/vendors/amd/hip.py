@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from gpumend.model.driver import DriverAnswer, DriverApi, DriverDevice, DriverLibrary
 from gpumend.model.machine import Gpu, KfdNode, Toolkit
+from gpumend.model.names import FoundBy
 from gpumend.model.settings import MASKS
 from gpumend.probes.reader import Reader
 
@@ -24,7 +25,7 @@ def read_hip(
     timeout: float,
 ) -> DriverApi:
     runtimes = [
-        DriverLibrary(path, "System32", version=number[1] or "5")
+        DriverLibrary(path, "System32", version=number[1] or "5", found_by=FoundBy.SYSTEM_FOLDER)
         for path in reversed(reader.glob(system32, "amdhip64*.dll"))
         if (number := re.search(r"amdhip64(?:_([0-9]+))?\.dll$", path))
     ]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from gpumend.binaries.loader import Process
+from gpumend.binaries.route import NO_ROUTE, Route
 from gpumend.model.driver import DriverApi, DriverDevice, DriverKind, DriverLibrary
 from gpumend.model.machine import PLATFORM, Gpu
 from gpumend.probes.library_search import LibrarySearch
@@ -45,11 +46,16 @@ class DriverProbe:
     def _chosen(self, soname: str) -> DriverLibrary | None:
         process = self._process.fork()
         if loaded := process.open(soname):
-            return _describe(self._reader, loaded.path, loaded.via)
+            return _describe(self._reader, loaded.path, loaded.route)
         failure = process.failures[-1]
         self._unread[soname] = failure.unread
         return (
-            DriverLibrary(failure.path, failure.via, defect=failure.reason)
+            DriverLibrary(
+                failure.path,
+                failure.route.via,
+                found_by=failure.route.found_by,
+                defect=failure.reason,
+            )
             if failure.path
             else None
         )
@@ -78,11 +84,12 @@ class DriverProbe:
         return DriverApi(library, rest, answer, awaits)
 
     def _copies(self, soname: str, strays: LibrarySearch | None) -> Iterator[DriverLibrary]:
-        for path, via in self._process.places(soname, self._process.executable):
+        for path, route in self._process.places(soname, self._process.executable):
             if self._reader.quietly().exists(path):
-                yield _describe(self._reader, path, via)
+                yield _describe(self._reader, path, route)
         yield from (
-            _describe(self._reader, path, "") for path in (strays.copies(soname) if strays else ())
+            _describe(self._reader, path, NO_ROUTE)
+            for path in (strays.copies(soname) if strays else ())
         )
 
     def abandon(self) -> None:
@@ -104,7 +111,7 @@ def _without_dead_mounts(reader: Reader, variables: Mapping[str, str]) -> dict[s
     return kept
 
 
-def _describe(reader: Reader, path: str, via: str) -> DriverLibrary:
+def _describe(reader: Reader, path: str, route: Route) -> DriverLibrary:
     real = reader.realpath(path)
     folders = os.path.dirname(real).split("/")[-2:]
     version = re.search(r"\.so\.([0-9]{3,}\.[0-9.]+)$", real)
@@ -117,7 +124,12 @@ def _describe(reader: Reader, path: str, via: str) -> DriverLibrary:
         kind = "compat"
     elsewhere = os.path.dirname(real) != reader.realpath(os.path.dirname(path))
     return DriverLibrary(
-        path, via, kind, version[1] if version else None, links_to=real if elsewhere else None
+        path,
+        route.via,
+        kind,
+        version[1] if version else None,
+        links_to=real if elsewhere else None,
+        found_by=route.found_by,
     )
 
 
