@@ -14,16 +14,15 @@ from gpumend.model.errors import ChangeError, InputError
 from gpumend.model.product import VERSION
 from gpumend.quoting import safe
 
-# Each command's module is imported only when it is run.
-_MODULES = {
-    "diagnosing": ("check", "explain", "inspect", "snapshot"),
-    "planning": ("plan", "install"),
-    "mending": ("fix", "undo", "run", "env"),
-    "measuring": ("verify", "bench", "stress"),
-    "watching": ("monitor",),
-    "sharing": ("report", "diff", "fleet"),
-    "zluda": ("zluda",),
-}
+# In the help's order. Each is in the module of its name, which is imported only when it is run.
+_COMMANDS = (
+    *("check", "explain", "inspect", "snapshot"),
+    *("plan", "install"),
+    *("fix", "undo", "run", "env"),
+    *("verify", "bench", "stress", "monitor"),
+    *("report", "diff", "fleet", "zluda"),
+)
+_SHARED_MODULES = {"plan": "planning", "install": "planning"}
 
 
 class _Commands(click.Group):
@@ -42,11 +41,14 @@ class _Commands(click.Group):
             return CLOSED_PIPE
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for names in _MODULES.values() for name in names]
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        module = next((module for module, names in _MODULES.items() if name in names), None)
-        return getattr(importlib.import_module(f"gpumend.cli.{module}"), name) if module else None
+        if name not in _COMMANDS:
+            return None
+        module = importlib.import_module(f"gpumend.cli.{_SHARED_MODULES.get(name, name)}")
+        command: click.Command = getattr(module, name)
+        return command
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from gpumend.cli import measuring, options
+from gpumend.cli import options
+from gpumend.cli.measurement import measured
 from gpumend.cli.output import BROKEN, waiting
 from gpumend.cli.status import Status
 from gpumend.cli.terminal import Terminal
@@ -148,6 +149,4 @@ def check(**shared: Any) -> int:
     """
     from gpumend.measure.zluda_check import check
 
-    return measuring.measured(
-        lambda choice, _: check(choice), {**shared, "zluda": True}, timeout=180
-    )
+    return measured(lambda choice, _: check(choice), {**shared, "zluda": True}, timeout=180)

@@ -1,4 +1,4 @@
-"""`monitor`."""
+"""The `monitor` command."""
 
 from __future__ import annotations
 

@@ -1,0 +1,75 @@
+"""The `check` command."""
+
+from __future__ import annotations
+
+import click
+
+from gpumend import api
+from gpumend.cli import options
+from gpumend.cli.output import BROKEN, show, status_of, waiting
+from gpumend.model.errors import InputError
+
+
+@click.command(short_help="Diagnose this machine and one Python environment.")
+@options.python
+@options.framework
+@click.option(
+    "--from",
+    "source",
+    metavar="FILE",
+    shell_complete=options.files,
+    help="Diagnose a snapshot, not this machine.",
+)
+@click.option(
+    "--example",
+    metavar="NAME",
+    shell_complete=options.examples,
+    help="Diagnose a staged example, such as gtx1080.",
+)
+@click.option("--require-gpu", is_flag=True, help="Exit with 1 on a machine that has no GPU.")
+@options.timeout
+@click.option("-v", "--verbose", is_flag=True, help="Show every finding with its evidence.")
+@options.as_json
+def check(
+    python: str | None,
+    framework: str | None,
+    source: str | None,
+    example: str | None,
+    require_gpu: bool,
+    timeout: float,
+    verbose: bool,
+    as_json: bool,
+) -> int:
+    """Diagnose this machine and one Python environment. Changes nothing.
+
+    \b
+    Examples:
+      gpumend check --python ~/envs/train
+      gpumend check --from theirs.json
+    """
+    if sum(given is not None for given in (python, source, example)) > 1:
+        raise InputError("give only one of --python, --from and --example")
+    if example is not None:
+        source = _example(example)
+    if source is None:
+        report = api.check(
+            python=python,
+            framework=framework,
+            require_gpu=require_gpu,
+            timeout=timeout,
+            waiting=waiting,
+        )
+    else:
+        report = api.check_snapshot(source, framework=framework, require_gpu=require_gpu)
+    from gpumend.render.report import render_report
+
+    show(report, render_report, verbose, as_json)
+    return BROKEN if require_gpu and report.verdict == "no-gpu" else status_of(report.verdict)
+
+
+def _example(name: str) -> str:
+    from gpumend.share.file import examples
+
+    if name not in (paths := examples()):
+        raise InputError(f"--example must be one of {', '.join(paths)}")
+    return paths[name]

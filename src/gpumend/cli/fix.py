@@ -1,0 +1,43 @@
+"""The `fix` command."""
+
+from __future__ import annotations
+
+import click
+
+from gpumend.cli import options
+from gpumend.cli.output import status_of, waiting
+
+
+@click.command(short_help="Repair what check finds, so that it can be undone.")
+@click.argument("ids", metavar="[CAUSE-ID]...", shell_complete=options.causes, nargs=-1)
+@options.python
+@options.framework
+@click.option("--system", is_flag=True, help="Also make the repairs that take root, through sudo.")
+@click.option("--dry-run", is_flag=True, help="Show the changes, and stop.")
+@options.yes
+@options.installer
+@options.timeout
+def fix(
+    ids: tuple[str, ...],
+    python: str | None,
+    framework: str | None,
+    system: bool,
+    dry_run: bool,
+    yes: bool,
+    installer: str | None,
+    timeout: float,
+) -> int:
+    """Show each repair, ask, make it, and check again. One that does not help is rolled back.
+
+    \b
+    Examples:
+      gpumend fix --dry-run
+      gpumend fix --system device.permission
+    """
+    from gpumend.cli.terminal import Terminal
+    from gpumend.repair.fix import Fix
+    from gpumend.target import Target
+
+    mend = Fix(Target(python, timeout, waiting, framework), Terminal(yes), ids, system, installer)
+    report = mend.preview() if dry_run else mend.run()
+    return status_of(report.verdict)

@@ -1,0 +1,83 @@
+"""The options and the course that all measuring commands share."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from gpumend.cli import options
+from gpumend.cli.output import BROKEN, INTERRUPTED, echo, takes_blocks, width
+from gpumend.cli.status import Status
+from gpumend.model.results import (
+    BARE,
+    COMPUTING,
+    Result,
+    Stress,
+)
+
+measuring_options = options.together(
+    options.python,
+    click.option(
+        "--framework", type=click.Choice((*COMPUTING, *BARE)), help="What to compute with."
+    ),
+    click.option(
+        "--device", "devices", metavar="N|cpu", multiple=True, help="[default: every GPU]"
+    ),
+    click.option(
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help="How long one operator may take. [default: 60; 3600 with --compare]",
+    ),
+    options.zluda,
+    options.runtime,
+    options.output,
+    options.as_json,
+)
+
+
+def measured(
+    measure: Callable[..., Result],
+    shared: dict[str, Any],
+    *,
+    verbose: bool = False,
+    timeout: float = 60,
+) -> int:
+    """`measure` takes the choice of devices, and the status lines."""
+    from gpumend.measure.devices import Choice
+    from gpumend.render.results import render_result
+    from gpumend.share import file, results
+
+    path = shared["output"]
+    if path:
+        file.require_writable(path)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the card is freed
+    timeout = timeout if shared["timeout"] is None else shared["timeout"]
+    with Status() as status:
+
+        def tell(note: str) -> None:
+            status.show()
+            echo(f"gpumend: {note}", err=True)
+
+        choice = Choice(
+            shared.get("python"),
+            shared.get("framework"),
+            shared.get("devices", ()),
+            timeout,
+            status.show,
+            shared["runtime"] or ("" if shared["zluda"] else None),
+            tell,
+        )
+        result = measure(choice, status)
+    if shared["as_json"] or path == "-":
+        click.echo(results.dumps(result), nl=False)
+    else:
+        echo(render_result(result, width(), verbose=verbose, blocks=takes_blocks()))
+    if path and path != "-":
+        file.write_text(results.dumps(result), path)
+    if isinstance(result, Stress) and (result.ending, result.verdict) == ("interrupted", "unknown"):
+        return INTERRUPTED
+    return 0 if result.verdict == "ready" else BROKEN

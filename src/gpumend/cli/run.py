@@ -1,0 +1,75 @@
+"""The `run` command."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from importlib import import_module
+
+import click
+
+from gpumend.cli import options
+from gpumend.cli.output import BROKEN, echo, waiting, width
+from gpumend.model.errors import InputError
+from gpumend.quoting import safe
+from gpumend.render import shells
+
+_NOT_FOUND, _NOT_RUNNABLE = 127, 126  # as a shell has them
+
+
+@click.command(
+    short_help="Run a command with the repairs applied to it alone.",
+    context_settings={"allow_interspersed_args": False},
+)
+@options.python
+@options.timeout
+@options.zluda
+@options.runtime
+@click.option("-q", "--quiet", is_flag=True, help="Do not say what is changed for it.")
+@click.argument(
+    "command", metavar="-- COMMAND...", shell_complete=options.files, nargs=-1, required=True
+)
+def run(
+    python: str | None,
+    timeout: float,
+    zluda: bool,
+    runtime: str | None,
+    quiet: bool,
+    command: tuple[str, ...],
+) -> int:
+    """Run a command with the variables that it needs, and explain a GPU error if it fails.
+
+    Nothing changes on disk. The exit status is the command's.
+
+    \b
+    Examples:
+      gpumend run -- python train.py --epochs 3
+      gpumend run --zluda -- app.exe
+    """
+    from gpumend.repair import launch
+    from gpumend.target import Target
+
+    process = import_module(f"gpumend.repair.{'console_process' if os.name == 'nt' else 'process'}")
+    target = Target(python or launch.python_of(command[0]), timeout, waiting)
+    prepared = launch.on_zluda(target, runtime) if zluda or runtime else launch.prepare(target)
+    if prepared.obstacles:
+        from gpumend.render.report import render_findings
+
+        echo(render_findings(prepared.obstacles, width()), err=True)
+        return BROKEN
+    for line in [] if quiet else [*shells.described(prepared.changes, os.environ), *prepared.notes]:
+        echo(safe(f"gpumend: {line}"), err=True)
+    try:
+        ending = process.run(prepared.wrap(command), prepared.variables)
+    except OSError as error:
+        echo(safe(f"gpumend: {command[0]}: {error.strerror}"), err=True)
+        return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
+    for line in launch.why_unstarted(command[0], ending.status, prepared):
+        echo(safe(f"gpumend: {line}"), err=True)
+    if ending.status and ending.output:
+        from gpumend.render.explanation import render_explanation
+
+        with suppress(InputError, OSError):  # the command's own status comes first
+            if explanation := launch.explain_failure(ending.output, target, prepared):
+                echo(f"\ngpumend explains:\n{render_explanation(explanation, width())}", err=True)
+    return int(process.end_like(ending.status))
