@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpumend.repair.files import fingerprint
-from gpumend.repair.lines import reverted, without_edit
+from gpumend.repair.undo.edited_lines import reverted, without_edit
 
 OLD, NEW = b"export A=1", b"# disabled by gpumend: export A=1"
 LINES = st.lists(st.sampled_from([b"", b"fi", b"B=2\r", b"# caf\xe9", b"alias l=ls"]), max_size=6)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpumend.repair.shell_edits import take_out
+from gpumend.repair.variables.shell_edits import take_out
 from tests.conftest import program, run
 
 PATH = "LD_LIBRARY_PATH"

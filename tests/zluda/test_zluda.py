@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 from gpumend.measure.numerics.library_cases import case
 from gpumend.model.errors import ChangeError
-from gpumend.repair import download, unpack
+from gpumend.repair.zluda import download, unpack
 from gpumend.zluda import copies
 from tests.conftest import GPUMEND, ROOT, need_stage, run, wheels
 from tests.rig import stand_ins

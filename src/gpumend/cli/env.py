@@ -29,7 +29,7 @@ def env(shell: str | None, python: str | None, timeout: float, as_json: bool) ->
       eval "$(gpumend env)"
       gpumend env --shell fish | source
     """
-    from gpumend.repair import launch
+    from gpumend.repair.run import launch
     from gpumend.target import Target
 
     own = os.path.basename(os.environ.get("SHELL", "")).replace("pwsh", "powershell")

@@ -46,10 +46,14 @@ def run(
       gpumend run -- python train.py --epochs 3
       gpumend run --zluda -- app.exe
     """
-    from gpumend.repair import launch
+    from gpumend.repair.run import launch
     from gpumend.target import Target
 
-    process = import_module(f"gpumend.repair.{'console_process' if os.name == 'nt' else 'process'}")
+    process = import_module(
+        "gpumend.systems.windows.console_process"
+        if os.name == "nt"
+        else "gpumend.repair.run.posix_process"
+    )
     target = Target(python or launch.python_of(command[0]), timeout, waiting)
     prepared = launch.on_zluda(target, runtime) if zluda or runtime else launch.prepare(target)
     if prepared.obstacles:

@@ -45,7 +45,7 @@ def undo(
     """
     from gpumend.cli.terminal import Terminal
     from gpumend.render.history import render_history
-    from gpumend.repair import undo as flow
+    from gpumend.repair.undo import commands as flow
 
     if (number is not None) + listing + (prune is not None) > 1:
         raise InputError("give only one of ID, --list and --prune")

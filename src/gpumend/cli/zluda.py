@@ -68,7 +68,7 @@ def install(
       gpumend zluda install --libtorch
       gpumend zluda install --archive zluda.zip --sha256 HASH --runtime nightly
     """
-    from gpumend.repair import zluda_install as flow
+    from gpumend.repair.zluda import install as flow
 
     archives = [flow.archive_for("zluda", runtime, archive, sha256)]
     if libtorch or libtorch_archive or libtorch_sha256:
@@ -100,8 +100,9 @@ def stage(program: str, runtime: str | None, yes: bool) -> int:
       gpumend zluda stage app.exe
       gpumend zluda stage .venv
     """
-    from gpumend.repair import zluda_install, zluda_stage
-    from gpumend.zluda import runtimes
+    from gpumend.repair.zluda import install as zluda_install
+    from gpumend.repair.zluda import runtimes
+    from gpumend.repair.zluda import stage as zluda_stage
     from gpumend.zluda.machine import amd_side
     from gpumend.zluda.rules import faulty_paths
 
@@ -124,7 +125,7 @@ def unstage(program: str, yes: bool) -> int:
     Example:
       gpumend zluda unstage app.exe
     """
-    from gpumend.repair.zluda_stage import unstage
+    from gpumend.repair.zluda.stage import unstage
 
     dialog = Terminal(yes)
     return 0 if _needs_no_staging(dialog) or unstage(program, dialog) else BROKEN

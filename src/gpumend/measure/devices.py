@@ -23,8 +23,8 @@ from gpumend.model.product import TIMEOUT
 from gpumend.model.results import BARE, COMPUTING, Device
 from gpumend.probes.python.settings import read_settings
 from gpumend.probes.reader import Reader
+from gpumend.repair.zluda.launch import ZludaRun
 from gpumend.target import Examined, Target
-from gpumend.zluda.launch import ZludaRun
 from gpumend.zluda.machine import on_zluda
 from gpumend.zluda.rules import unguarded
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from gpumend.children import Child, WorkerFailure
 from gpumend.model.results import BARE
-from gpumend.zluda.launch import ZludaRun
+from gpumend.repair.zluda.launch import ZludaRun
 
 _TO_START = 180.0  # seconds at least; a first import from a network drive is slow
 _QUIET = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.95"}

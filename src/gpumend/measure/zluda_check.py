@@ -21,9 +21,9 @@ from gpumend.model.findings import Finding, Severity, Step
 from gpumend.model.product import TIMEOUT
 from gpumend.model.results import Device, Outcome, Trial, Verification, Verified
 from gpumend.probes.collect import collect
+from gpumend.repair.zluda import runtimes
+from gpumend.repair.zluda.launch import ZludaRun
 from gpumend.zluda import rules as zluda
-from gpumend.zluda import runtimes
-from gpumend.zluda.launch import ZludaRun
 
 _ESSENTIAL = ("driver", "cuBLAS")
 _LIBRARIES = (*_ESSENTIAL, "cuBLASLt", "cuSPARSE", "cuFFT", "cuDNN")

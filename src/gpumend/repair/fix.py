@@ -14,11 +14,11 @@ from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError, InputError
 from gpumend.model.findings import Finding, Report
 from gpumend.model.journal import Change
-from gpumend.repair import identity
-from gpumend.repair.journal import Journal
+from gpumend.repair.journal import identity
+from gpumend.repair.journal.records import Journal
+from gpumend.repair.journal.transaction import Transaction
 from gpumend.repair.proposal import Proposal
-from gpumend.repair.transaction import Transaction
-from gpumend.repair.undo import recover
+from gpumend.repair.undo.commands import recover
 from gpumend.settings import hook
 from gpumend.target import Examined, Target, offer_verify
 

@@ -22,14 +22,15 @@ from gpumend.planner.request import COMPANIONS, Request
 from gpumend.planning import query as planning
 from gpumend.probes.python.interpreter import Interpreter, python_in
 from gpumend.quoting import typed
-from gpumend.repair import identity, venv
+from gpumend.repair import venv
 from gpumend.repair.installer import Unresolved
-from gpumend.repair.journal import Journal
+from gpumend.repair.journal import identity
+from gpumend.repair.journal.records import Journal
+from gpumend.repair.journal.transaction import Transaction
 from gpumend.repair.packages import PackageChanger, Resolution, why_off_limits
 from gpumend.repair.proposal import Proposal, show_packages
-from gpumend.repair.settings import files_with, settings_for
-from gpumend.repair.transaction import Transaction
-from gpumend.repair.undo import recover
+from gpumend.repair.undo.commands import recover
+from gpumend.repair.variables.settings import files_with, settings_for
 from gpumend.target import Examined, Target, offer_verify
 
 _WHEEL_PATHS = (Cause.LIBRARY_NOT_ON_PATH, Cause.TOOLKIT_MISSING)

@@ -20,9 +20,10 @@ from gpumend.model.errors import ChangeError
 from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.python.site import Distribution, distribution_at, read_requirements
 from gpumend.probes.reader import Reader
-from gpumend.repair import files, swap
+from gpumend.repair import files
 from gpumend.repair.installer import Installer, Unresolved
-from gpumend.repair.transaction import Sources, Transaction
+from gpumend.repair.journal import swap
+from gpumend.repair.journal.transaction import Sources, Transaction
 
 
 class Resolution(NamedTuple):

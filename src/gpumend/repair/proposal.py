@@ -16,11 +16,11 @@ from gpumend.model.findings import Step
 from gpumend.model.settings import SELECTORS, EnvironmentSetting
 from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.reader import Reader
-from gpumend.repair import shell_edits
-from gpumend.repair.choices import why_deliberate
+from gpumend.repair.journal.transaction import Transaction
 from gpumend.repair.packages import PackageChanger, Resolution, why_off_limits
-from gpumend.repair.settings import files_with, settings_for
-from gpumend.repair.transaction import Transaction
+from gpumend.repair.variables import shell_edits
+from gpumend.repair.variables.deliberate import why_deliberate
+from gpumend.repair.variables.settings import files_with, settings_for
 from gpumend.settings import hook
 from gpumend.systems.linux.distributions import LinuxDistribution
 

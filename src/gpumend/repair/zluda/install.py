@@ -18,15 +18,15 @@ from gpumend.model.errors import ChangeError, InputError
 from gpumend.model.facts import Facts
 from gpumend.model.zluda import Archive, Contents
 from gpumend.repair import files
-from gpumend.repair.download import download
-from gpumend.repair.journal import Journal
-from gpumend.repair.transaction import Sources, Transaction
-from gpumend.repair.undo import recover
-from gpumend.repair.unpack import unpack
+from gpumend.repair.journal.records import Journal
+from gpumend.repair.journal.transaction import Sources, Transaction
+from gpumend.repair.undo.commands import recover
+from gpumend.repair.zluda.download import download
+from gpumend.repair.zluda.runtimes import MARKS, SYSTEM
+from gpumend.repair.zluda.unpack import unpack
 from gpumend.zluda import copies, machine
 from gpumend.zluda import tables as zluda
 from gpumend.zluda.rules import tiers
-from gpumend.zluda.runtimes import MARKS, SYSTEM
 
 _TITLES = {"zluda": "ZLUDA", "libtorch": "LibTorch"}
 

@@ -16,7 +16,8 @@ from gpumend import owners, slashes
 from gpumend.model import codec
 from gpumend.model.errors import ChangeError
 from gpumend.model.journal import Record
-from gpumend.repair import files, identity
+from gpumend.repair import files
+from gpumend.repair.journal import identity
 
 FORMAT, VERSION = "gpumend-journal", 2
 BACKUPS = ".gpumend"  # in an environment with another file system or owner than the journal

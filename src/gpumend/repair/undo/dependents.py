@@ -16,7 +16,7 @@ from packaging.version import InvalidVersion
 from gpumend.model.requirements import accepts
 from gpumend.probes.python.site import Distribution, distribution_at
 from gpumend.probes.reader import Reader
-from gpumend.repair.swap import Swap
+from gpumend.repair.journal.swap import Swap
 
 
 class _Metadata(PathDistribution):

@@ -17,8 +17,8 @@ from gpumend.model.settings import SELECTORS
 from gpumend.probes.python.interpreter import python_in
 from gpumend.probes.python.settings import read_settings
 from gpumend.probes.reader import Reader
-from gpumend.repair.choices import why_deliberate
-from gpumend.repair.settings import settings_for
+from gpumend.repair.variables.deliberate import why_deliberate
+from gpumend.repair.variables.settings import settings_for
 from gpumend.settings import manifest
 from gpumend.target import Target
 
@@ -112,7 +112,7 @@ def prepare(target: Target) -> Launch:
 
 
 def on_zluda(target: Target, runtime: str | None) -> Launch:
-    from gpumend.zluda.launch import ZludaRun
+    from gpumend.repair.zluda.launch import ZludaRun
 
     variables, now = own_variables(), target.examine()
     run = ZludaRun(now.facts, runtime)

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from gpumend.repair.ending import Ending, Excerpt
+from gpumend.repair.run.ending import Ending, Excerpt
 
 
 def run(command: Sequence[str], variables: Mapping[str, str]) -> Ending:

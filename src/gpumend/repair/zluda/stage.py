@@ -17,9 +17,9 @@ from gpumend.probes.reader import Reader
 from gpumend.probes.variables import programs
 from gpumend.quoting import typed
 from gpumend.repair import files
-from gpumend.repair.journal import Journal
-from gpumend.repair.transaction import Sources, Transaction
-from gpumend.repair.undo import recover, take_back_record
+from gpumend.repair.journal.records import Journal
+from gpumend.repair.journal.transaction import Sources, Transaction
+from gpumend.repair.undo.commands import recover, take_back_record
 from gpumend.zluda import copies, guard
 from gpumend.zluda.rules import lacks_ptx
 from gpumend.zluda.tables import REPLACED

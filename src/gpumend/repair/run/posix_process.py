@@ -10,8 +10,8 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from gpumend.repair.ending import Ending, Excerpt
-from gpumend.repair.error_stream import ErrorStream
+from gpumend.repair.run.ending import Ending, Excerpt
+from gpumend.repair.run.error_stream import ErrorStream
 
 _PASSED = [signal.Signals[f"SIG{name}"] for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2")]
 _TICK = 0.05

@@ -12,10 +12,10 @@ from gpumend.model.findings import Step
 from gpumend.model.journal import History, Listed, ListedChange, Record
 from gpumend.probes.python.locate import choose
 from gpumend.probes.reader import Reader
-from gpumend.repair import identity
-from gpumend.repair.journal import Journal
-from gpumend.repair.reversal import Left, Undo, needed_since
-from gpumend.repair.undo_system import absent_here
+from gpumend.repair.journal import identity
+from gpumend.repair.journal.records import Journal
+from gpumend.repair.undo.reversal import Left, Undo, needed_since
+from gpumend.repair.undo.system_changes import absent_here
 
 
 def _describe(record: Record) -> str:

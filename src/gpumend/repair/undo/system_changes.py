@@ -12,8 +12,10 @@ from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError
 from gpumend.model.findings import Step
 from gpumend.model.journal import Change, Record
-from gpumend.repair import effects, files, lines, root, swap
-from gpumend.repair.undo_files import Undoing
+from gpumend.repair import files, root
+from gpumend.repair.journal import effects, swap
+from gpumend.repair.undo import edited_lines
+from gpumend.repair.undo.user_changes import Undoing
 
 
 def _as_root(commands: Sequence[Command], dialog: Dialog, stdin: str | None = None) -> None:
@@ -61,7 +63,9 @@ def _what_stays(change: Change) -> str:
 
 def _without_edit(change: Change) -> bytes | None:
     original = f"{change.store}/old" if change.before else None
-    return lines.without_edit(change.path, original, f"{change.store}/new", change.after or "")
+    return edited_lines.without_edit(
+        change.path, original, f"{change.store}/new", change.after or ""
+    )
 
 
 def _content(path: str) -> bytes:

@@ -17,10 +17,11 @@ from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError
 from gpumend.model.findings import Step
 from gpumend.model.journal import Change, Record
-from gpumend.repair import effects, files, identity, root, swap
-from gpumend.repair.journal import Journal
-from gpumend.repair.reversal import Undo
-from gpumend.repair.undo_files import EDITED
+from gpumend.repair import files, root
+from gpumend.repair.journal import effects, identity, swap
+from gpumend.repair.journal.records import Journal
+from gpumend.repair.undo.reversal import Undo
+from gpumend.repair.undo.user_changes import EDITED
 from gpumend.settings import hook
 
 Sources = Mapping[str, str | None]

@@ -14,19 +14,21 @@ from typing import NamedTuple
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError
 from gpumend.model.journal import Change, Record
-from gpumend.repair import identity, journal, undo_files, undo_system
-from gpumend.repair.dependents import unmet_after_undo
-from gpumend.repair.journal import Journal
-from gpumend.repair.undo_files import Undoing
+from gpumend.repair.journal import identity
+from gpumend.repair.journal import records as journal
+from gpumend.repair.journal.records import Journal
+from gpumend.repair.undo import system_changes, user_changes
+from gpumend.repair.undo.dependents import unmet_after_undo
+from gpumend.repair.undo.user_changes import Undoing
 
 _MOST_REASONS = 3
 _BY_KIND: dict[str, Callable[[Undoing], list[str]]] = {
-    "files": undo_files.exchange,
-    "environment": undo_files.environment,
-    "folder": undo_files.folder,
-    "variable": undo_system.variable,
-    "command": undo_system.command,
-    "system-file": undo_system.system_file,
+    "files": user_changes.exchange,
+    "environment": user_changes.environment,
+    "folder": user_changes.folder,
+    "variable": system_changes.variable,
+    "command": system_changes.command,
+    "system-file": system_changes.system_file,
 }
 
 
@@ -42,7 +44,7 @@ def needed_since(record: Record) -> Iterator[str]:
     for change in record.open_changes:
         if change.kind == "files" and change.path and change.finished and not change.undoing:
             with suppress(ChangeError, OSError):  # the undo itself says what is wrong with it
-                if exchange := undo_files.listed(change):
+                if exchange := user_changes.listed(change):
                     yield from unmet_after_undo(exchange)
 
 

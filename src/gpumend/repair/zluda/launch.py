@@ -10,7 +10,8 @@ from collections.abc import Mapping, Sequence
 from gpumend import slashes
 from gpumend.model.errors import ChangeError
 from gpumend.model.facts import Facts
-from gpumend.zluda import guard, machine, runtimes
+from gpumend.repair.zluda import runtimes
+from gpumend.zluda import guard, machine
 from gpumend.zluda import rules as zluda
 
 _CAPABILITY = "8.6"  # that builds of PyTorch have code for; ZLUDA's own default is no real card's

@@ -10,7 +10,9 @@ from typing import NamedTuple
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError
 from gpumend.model.journal import Change, Record
-from gpumend.repair import files, identity, lines, swap
+from gpumend.repair import files
+from gpumend.repair.journal import identity, swap
+from gpumend.repair.undo import edited_lines
 
 EDITED = "edited"  # in the store of a change by line, the file as gpumend wrote it
 
@@ -107,7 +109,7 @@ def _without_edit(change: Change, found: swap.Swap) -> bytes | None:
         return None
     if swap.unusable_backup(entry.path, backup, entry.before):
         return None
-    return lines.without_edit(entry.path, backup, f"{change.store}/{EDITED}", entry.after)
+    return edited_lines.without_edit(entry.path, backup, f"{change.store}/{EDITED}", entry.after)
 
 
 def _write_merged(undoing: Undoing, entry: swap.Entry, merged: bytes) -> list[str]:

@@ -1,0 +1,1 @@
+"""Runs one command with the repairs applied to it alone."""

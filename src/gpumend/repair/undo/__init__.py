@@ -1,0 +1,1 @@
+"""Takes back what the journal has recorded."""

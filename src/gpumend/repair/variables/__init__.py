@@ -1,0 +1,1 @@
+"""Repairs of variables: an environment's settings, and the user's start-up files."""
