@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from gpumend.diagnose import phrases
 from gpumend.diagnose.advice.system import INSTALLS, as_root
+from gpumend.diagnose.program_rules import rules_of
 from gpumend.diagnose.situation import Situation
 from gpumend.model.actions import Await, Run
 from gpumend.model.causes import Cause
@@ -269,7 +270,8 @@ def memory_full(situation: Situation) -> Iterator[Finding]:
 def small_shm(situation: Situation) -> Iterator[Finding]:
     shm = situation.host.shm_bytes
     uses_it = (
-        any(f.name == "torch" for f in situation.gpu_frameworks) or len(situation.major_cards) > 1
+        any(rules_of(f.name).uses_shared_memory for f in situation.gpu_frameworks)
+        or len(situation.major_cards) > 1
     )
     if situation.host.container and shm is not None and shm <= _DOCKER_SHM and uses_it:
         in_pod = situation.host.container == "Kubernetes"

@@ -7,17 +7,14 @@ from collections.abc import Iterator
 
 from gpumend.diagnose import phrases
 from gpumend.diagnose.advice import packages, shell
-from gpumend.diagnose.advice.builds import RIVALS, gpu_build
 from gpumend.diagnose.incomplete import has_lost_gpu_support
+from gpumend.diagnose.program_rules import NoWindowsBuild, reviewed, rules_of
 from gpumend.diagnose.situation import Situation
-from gpumend.model.actions import Remark
+from gpumend.knowledge import cuda_libraries
 from gpumend.model.causes import Cause
 from gpumend.model.environment import Framework, Package
 from gpumend.model.findings import Finding, Severity, Step
 from gpumend.model.versions import release
-from gpumend.zluda.rules import lacks_ptx
-
-_FOR_ZLUDA = ("torch", "cuda", "amd")
 
 
 def _packages(situation: Situation) -> tuple[Package, ...]:
@@ -37,120 +34,71 @@ def _is_dependency(situation: Situation, framework: Framework) -> bool:
     )
 
 
+def _severity(situation: Situation, framework: Framework) -> Severity:
+    return "warning" if _is_dependency(situation, framework) else "error"
+
+
 def source_tree(situation: Situation) -> Iterator[Finding]:
+    site_folders = situation.environment.site_folders if situation.environment else ()
     for framework in situation.frameworks:
-        if path := framework.shadowed_by:
-            on_path = phrases.folder(path) in (
-                situation.environment.site_folders if situation.environment else ()
-            )
-            step = Step(f"Run Python from a folder other than {phrases.folder(path)}")
-            if path.endswith(".py"):
-                step = Step(f"Rename {path}")
-            elif on_path:
-                step = shell.unset("PYTHONPATH", f"Take {phrases.folder(path)} off PYTHONPATH")
-            yield Finding(
-                Cause.FRAMEWORK_SOURCE_TREE_IMPORT,
-                "warning" if _is_dependency(situation, framework) else "error",
-                f"`import {framework.name}` here gets {path}, not the installed {framework.label}.",
-                (f"it comes first on the import path, and is not a built {framework.name}",),
-                (step,),
-                framework=framework.name,
-            )
-
-
-def obsolete(situation: Situation) -> Iterator[Finding]:
-    by_name = {package.name: package for package in reversed(_packages(situation))}
-    old, plain = by_name.get("tensorflow-gpu"), by_name.get("tensorflow")
-    if old is None or situation.named_framework not in (None, "tensorflow"):
-        return
-    is_empty = release(old.version) >= (2, 12)
-    installed = next((f for f in situation.frameworks if f.name == "tensorflow"), None)
-    if plain is None and not is_empty:
-        return  # until 2.11 it was a real build, and before 2.1 the only GPU one
-    # Two copies of one release are the same files, unless one is 1.x's CPU build.
-    works = (
-        installed
-        and installed.backend != "cpu"
-        and plain
-        and (is_empty or plain.version == old.version)
-    )
-    modern = plain is None or release(plain.version) >= (2, 1)
-    keep = (
-        f"tensorflow=={plain.version}"
-        if plain and modern
-        else "tensorflow[and-cuda]"
-        if modern
-        else f"tensorflow-gpu=={old.version}"
-    )
-    yield Finding(
-        Cause.FRAMEWORK_OBSOLETE_PACKAGE,
-        "warning" if works else "error",
-        "tensorflow-gpu 2.12 is an empty placeholder; the GPU build is plain tensorflow."
-        if is_empty
-        else "tensorflow-gpu and tensorflow overwrite each other's files.",
-        (f"installed: {_named([package for package in (old, plain) if package])}",),
-        (
-            packages.uninstall(situation, "Remove them", *(p.name for p in (old, plain) if p)),
-            packages.install(situation, "Install one again", keep),
-        ),
-        framework="tensorflow",
-    )
-
-
-def conflicts(situation: Situation) -> Iterator[Finding]:
-    for framework in situation.frameworks:
-        pattern = RIVALS.get(framework.name)
-        site = phrases.folder(framework.path)
-        rivals = [
-            p
-            for p in _packages(situation)
-            if pattern and re.fullmatch(pattern, p.name) and p.site == site
-        ]
-        if len({package.name for package in rivals}) < 2:
+        path = framework.shadowed_by
+        if not path:
             continue
-        wanted = [
-            p for p in rivals if re.search(r"gpu|cuda|rocm|migraphx|^tensorflow$", p.name)
-        ] or rivals
-        keep = next((p for p in wanted if p.name == framework.distribution), wanted[-1])
-        removed = [package.name for package in rivals]
-        install = f"{keep.name}=={keep.version}"
-        if framework.name == "jax":
-            removed.remove(keep.name)  # plugins share no files
-            removed += [name.replace("-pjrt", "-plugin") for name in removed]
-            install = f"jax[{keep.name.split('-')[1]}]=={framework.version}"
-        clash = (
-            "register the same platform"
-            if framework.name == "jax"
-            else "overwrite each other's files"
-        )
+        folder = phrases.folder(path)
+        if path.endswith(".py"):
+            step = Step(f"Rename {path}")
+        elif folder in site_folders:
+            step = shell.unset("PYTHONPATH", f"Take {folder} off PYTHONPATH")
+        else:
+            step = Step(f"Run Python from a folder other than {folder}")
         yield Finding(
-            Cause.FRAMEWORK_CONFLICTING_PACKAGES,
-            "warning"
-            if _is_dependency(situation, framework) and framework.name != "onnxruntime"
-            else "error",
-            f"{_named(rivals)} {clash}.",
-            (
-                f"all are installed in {site}",
-                *[f"what is there now is a {phrases.build(framework)} build"]
-                * bool(framework.backend),
-            ),
-            (
-                packages.uninstall(
-                    situation,
-                    "Remove them all" if keep.name in removed else "Remove the other",
-                    *removed,
-                ),
-                packages.install(situation, "Install only one", install),
-            ),
+            Cause.FRAMEWORK_SOURCE_TREE_IMPORT,
+            _severity(situation, framework),
+            f"`import {framework.name}` here gets {path}, not the installed {framework.label}.",
+            (f"it comes first on the import path, and is not a built {framework.name}",),
+            (step,),
             framework=framework.name,
         )
 
 
+def conflicts(situation: Situation) -> Iterator[Finding]:
+    for framework in situation.frameworks:
+        yield from reviewed(situation, framework, _conflict(situation, framework))
+
+
+def _conflict(situation: Situation, framework: Framework) -> Iterator[Finding]:
+    rules, site = rules_of(framework.name), phrases.folder(framework.path)
+    if rules.rival_packages is None:
+        return
+    neighbours = [package for package in _packages(situation) if package.site == site]
+    rivals = [package for package in neighbours if re.fullmatch(rules.rival_packages, package.name)]
+    if len({package.name for package in rivals}) < 2:
+        return
+    candidates = [p for p in rivals if re.fullmatch(rules.gpu_packages, p.name)] or rivals
+    keep = next((p for p in candidates if p.name == framework.distribution), candidates[-1])
+    remove, install = rules.keep_one(framework, rivals, keep)
+    removal = "Remove them all" if keep.name in remove else "Remove the other"
+    evidence = [f"all are installed in {site}"]
+    if framework.backend:
+        evidence.append(f"what is there now is a {phrases.build(framework)} build")
+    yield Finding(
+        Cause.FRAMEWORK_CONFLICTING_PACKAGES,
+        _severity(situation, framework),
+        f"{_named(rivals)} {rules.clash}.",
+        tuple(evidence),
+        (
+            packages.uninstall(situation, removal, *remove),
+            packages.install(situation, "Install only one", install),
+        ),
+        framework=framework.name,
+    )
+
+
 def shared_folders(situation: Situation) -> Iterator[Finding]:
-    families: dict[str, list[Package]] = {}
+    families: dict[tuple[str, str], list[Package]] = {}
     for package in _packages(situation):
-        if match := packages.SHARED_FOLDER.fullmatch(package.name):
-            families.setdefault(f"{package.site}/{match[1]}", []).append(package)
+        if shared := cuda_libraries.shared_folder(package.name):
+            families.setdefault((package.site, shared.family), []).append(package)
     if doubled := [family for family in families.values() if len(family) > 1]:
         yield Finding(
             Cause.FRAMEWORK_CONFLICTING_PACKAGES,
@@ -168,76 +116,79 @@ def cannot_use_card(situation: Situation) -> Iterator[Finding]:
             continue
         if has_lost_gpu_support(situation, framework):
             continue
-        if _has_no_windows_build(situation, framework) and not _is_dependency(situation, framework):
-            yield _no_windows_build(framework, "error")
-            continue
-        vendor = situation.vendors[0]
-        gpus = phrases.cards(seat.gpu for seat in situation.seats(vendor)) or phrases.cards(
-            situation.major_cards
-        )
-        is_cpu = framework.backend == "cpu"
-        cause = Cause.FRAMEWORK_CPU_BUILD if is_cpu else Cause.FRAMEWORK_WRONG_VENDOR
-        summary = (
-            f"{framework.label} is a {phrases.build(framework)} build, which cannot use the {gpus}."
-        )
-        record = phrases.short(framework.build_record or framework.path)
-        evidence = (
-            f"{record} {'shows no GPU support' if is_cpu else f'is for {phrases.build(framework)}'}"
-        )
-        if is_cpu and _is_dependency(situation, framework):
-            summary = (
-                f"{framework.label} is a CPU build, probably only a dependency; --framework "
-                f"{framework.name} would judge it."
-            )
-            yield Finding(cause, "info", summary, (evidence,), framework=framework.name)
-            continue
-        steps = gpu_build(situation, framework, vendor)
-        if (
-            situation.on_windows
-            and (framework.name, framework.backend, vendor) == _FOR_ZLUDA
-            and not lacks_ptx(framework.code)
-        ):
-            text = "Or keep this build and try it on ZLUDA, which runs only a part of CUDA"
-            steps += (Step(text, ("gpumend", "zluda", "install")).doing(Remark()),)
-        # Packages for AMD often pull in the default CUDA build of some other framework.
-        incidental = _is_dependency(situation, framework) and framework.name != "torch"
-        yield Finding(
-            cause,
-            "warning" if incidental else "error",
-            summary,
-            (evidence,),
-            steps,
-            framework=framework.name,
-        )
+        is_dependency = _is_dependency(situation, framework)
+        lack = _no_windows_build(situation, framework)
+        if lack and not is_dependency:
+            finding = _no_windows_gpu(framework, lack, "error")
+        elif framework.backend == "cpu" and is_dependency:
+            finding = _idle_cpu_build(framework)
+        else:
+            finding = _wrong_build(situation, framework)
+        yield from reviewed(situation, framework, [finding])
 
 
-def _has_no_windows_build(situation: Situation, framework: Framework) -> bool:
-    is_late = framework.name == "tensorflow" and release(framework.version) >= (2, 11)
-    return situation.on_windows and (is_late or framework.name == "jax")
+def _build_evidence(framework: Framework) -> str:
+    record = phrases.short(framework.build_record or framework.path)
+    if framework.backend == "cpu":
+        return f"{record} shows no GPU support"
+    return f"{record} is for {phrases.build(framework)}"
 
 
-def _no_windows_build(framework: Framework, severity: Severity) -> Finding:
-    is_jax = framework.name == "jax"
+def _idle_cpu_build(framework: Framework) -> Finding:
+    return Finding(
+        Cause.FRAMEWORK_CPU_BUILD,
+        "info",
+        f"{framework.label} is a CPU build, probably only a dependency; --framework "
+        f"{framework.name} would judge it.",
+        (_build_evidence(framework),),
+        framework=framework.name,
+    )
+
+
+def _wrong_build(situation: Situation, framework: Framework) -> Finding:
+    from gpumend.diagnose.advice.builds import gpu_build
+
+    vendor = situation.vendors[0]
+    gpus = [device.gpu for device in situation.seats(vendor)] or situation.major_cards
+    return Finding(
+        Cause.FRAMEWORK_CPU_BUILD if framework.backend == "cpu" else Cause.FRAMEWORK_WRONG_VENDOR,
+        _severity(situation, framework),
+        f"{framework.label} is a {phrases.build(framework)} build, which cannot use the "
+        f"{phrases.cards(gpus)}.",
+        (_build_evidence(framework),),
+        gpu_build(situation, framework, vendor),
+        framework=framework.name,
+    )
+
+
+def _no_windows_build(situation: Situation, framework: Framework) -> NoWindowsBuild | None:
+    lack = rules_of(framework.name).no_windows_build
+    applies = situation.on_windows and lack and release(framework.version) >= lack.since
+    return lack if applies else None
+
+
+def _no_windows_gpu(framework: Framework, lack: NoWindowsBuild, severity: Severity) -> Finding:
     return Finding(
         Cause.FRAMEWORK_NO_WINDOWS_GPU,
         severity,
         f"{framework.label} cannot use a GPU on native Windows.",
-        (
-            "JAX has no GPU plugin for Windows"
-            if is_jax
-            else "TensorFlow's last GPU build for Windows was 2.10",
-        ),
-        (Step("Use WSL 2" if is_jax else "Use WSL 2, or TensorFlow 2.10"),),
+        (lack.evidence,),
+        (Step(lack.advice),),
         basis="table",
         framework=framework.name,
     )
 
 
 def no_windows_gpu(situation: Situation) -> Iterator[Finding]:
-    """For a log, which may not say which card there is."""
-    for framework in () if situation.gpu_frameworks else situation.frameworks:
-        if _has_no_windows_build(situation, framework) and framework.name == "tensorflow":
-            yield _no_windows_build(framework, "warning")
+    """Judges a log, which may not say which card there is.
+
+    Only the users of a program that once had a GPU build for Windows are likely to expect one.
+    """
+    if situation.gpu_frameworks:
+        return
+    for framework in situation.frameworks:
+        if (lack := _no_windows_build(situation, framework)) and lack.since:
+            yield _no_windows_gpu(framework, lack, "warning")
 
 
 def other_python(situation: Situation) -> Iterator[Finding]:
@@ -259,15 +210,11 @@ def other_python(situation: Situation) -> Iterator[Finding]:
 def broken_interpreter(situation: Situation) -> Iterator[Finding]:
     environment = situation.environment
     if environment and environment.broken:
+        text = f"Install Python {environment.version or ''} again, or create the environment anew"
         yield Finding(
             Cause.ENVIRONMENT_BROKEN_INTERPRETER,
             "error",
             f"{environment.python} cannot run this environment.",
             (environment.broken,),
-            (
-                Step(
-                    f"Install Python {environment.version or ''} again, or create the "
-                    "environment anew"
-                ),
-            ),
+            (Step(text),),
         )

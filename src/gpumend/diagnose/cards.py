@@ -8,7 +8,6 @@ from gpumend.diagnose import phrases
 from gpumend.diagnose.advice.system import REBOOT, initramfs
 from gpumend.diagnose.coverage import lacks_code
 from gpumend.diagnose.situation import Situation, is_passed_through
-from gpumend.model.actions import Run
 from gpumend.model.causes import Cause
 from gpumend.model.code import sm_number
 from gpumend.model.findings import Finding, Severity, Step
@@ -206,23 +205,3 @@ def narrow_link(situation: Situation) -> Iterator[Finding]:
                 f"The {gpu.name} has {width} of its {most} PCIe lanes, which slows copies to it.",
                 (f"{gpu.slot}: current_link_width {width}, max_link_width {most}",),
             )
-
-
-def _silence_numa(gpu: Gpu) -> Step:
-    command = ("tee", f"/sys/bus/pci/devices/{gpu.slot}/numa_node")
-    action = Run((command,), "-1", "the kernel marks itself as tainted until the next start")
-    text = "To silence it until the next start, put the card on node 0"
-    return Step(text, command, root=True, stdin="0").doing(action)
-
-
-def numa_node(situation: Situation) -> Iterator[Finding]:
-    """Only TensorFlow mentions it, so only its users are told."""
-    gpus = [gpu for gpu in situation.cards("nvidia") if gpu.numa_node == -1]
-    if gpus and any(f.name == "tensorflow" for f in situation.gpu_frameworks):
-        yield Finding(
-            Cause.GPU_NUMA_NODE_UNSET,
-            "info",
-            "If TensorFlow prints a line about NUMA node -1, it is harmless.",
-            tuple(f"numa_node of {gpu.slot} is -1" for gpu in gpus),
-            tuple(_silence_numa(gpu) for gpu in gpus),
-        )

@@ -14,6 +14,7 @@ from gpumend.diagnose import (
     libraries,
     modules,
     phrases,
+    program_rules,
     toolkits,
     unknowns,
     visibility,
@@ -29,7 +30,6 @@ from gpumend.model.errors import InputError
 from gpumend.model.facts import Facts
 from gpumend.model.findings import Finding, Report, Verdict
 from gpumend.model.machine import Gpu
-from gpumend.programs.torch import companions
 from gpumend.systems.windows import rules as windows
 from gpumend.systems.wsl import rules as wsl
 from gpumend.vendors.amd import rocm_rules
@@ -71,7 +71,7 @@ _WSL = first_break(
 _SOFTWARE: tuple[Rule, ...] = (
     access.memory_full,
     builds.source_tree,
-    builds.obsolete,
+    program_rules.obsolete_packages,
     builds.conflicts,
     builds.cannot_use_card,
     builds.other_python,
@@ -84,20 +84,20 @@ _SOFTWARE: tuple[Rule, ...] = (
     libraries.libraries,
     windows.old_runtime,
     defects.mkl,
-    companions.companions,
+    program_rules.companions,
     incomplete.incomplete,
     code_rules.extension_code,
-    visibility.jax_platforms,
+    program_rules.variables,
     visibility.overruling_settings,
     rocm_rules.miopen_cache,
-    toolkits.xla_tools,
+    program_rules.tools,
     builds.broken_interpreter,
     unknowns.unreadable,
     builds.shared_folders,
     access.small_shm,
     toolkits.build_tools,
     cards.narrow_link,
-    cards.numa_node,
+    program_rules.notes,
     access.container_toolkit,
 )
 _OVERWRITES = (Cause.FRAMEWORK_OBSOLETE_PACKAGE, Cause.FRAMEWORK_CONFLICTING_PACKAGES)

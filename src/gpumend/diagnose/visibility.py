@@ -7,6 +7,7 @@ from itertools import takewhile
 
 from gpumend.diagnose import masks, phrases
 from gpumend.diagnose.advice.shell import export, unset
+from gpumend.diagnose.program_rules import rules_of
 from gpumend.diagnose.situation import Situation, is_minor
 from gpumend.model.actions import RewriteSettings
 from gpumend.model.causes import Cause
@@ -14,7 +15,6 @@ from gpumend.model.findings import Finding, Severity, Step
 from gpumend.model.versions import release
 
 _CUDA_MASK, _ROCR_MASK = "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
-_TORCH_COMPARES_MASKS = (2, 7)  # in torch/cuda/__init__.py
 
 
 def _hidden(situation: Situation, name: str, count: int, severity: Severity) -> Finding:
@@ -66,11 +66,13 @@ def _masked_twice(situation: Situation, name: str, leaves_some: bool) -> Finding
             steps.append(Step("Slurm sets both unless its gres.conf has Flags=amd_gpu_env"))
         summary = f"{name} is applied after {_ROCR_MASK}, and together they hide every GPU."
         return Finding(Cause.GPU_HIDDEN, "error", summary, evidence, tuple(steps))
-    torch = next((f for f in situation.gpu_frameworks if f.name == "torch"), None)
-    is_longer = name == "HIP_VISIBLE_DEVICES" and inner.count(",") > outer.count(",")
-    if is_longer and torch and release(torch.version) >= _TORCH_COMPARES_MASKS:
-        summary = f"{torch.label} refuses a {name} that is longer than {_ROCR_MASK}."
-        return Finding(Cause.GPU_HIDDEN, "error", summary, evidence, (unset(name),))
+    if name != "HIP_VISIBLE_DEVICES" or inner.count(",") <= outer.count(","):
+        return None
+    for framework in situation.gpu_frameworks:
+        since = rules_of(framework.name).compares_amd_masks_since
+        if since and release(framework.version) >= since:
+            summary = f"{framework.label} refuses a {name} that is longer than {_ROCR_MASK}."
+            return Finding(Cause.GPU_HIDDEN, "error", summary, evidence, (unset(name),))
     return None
 
 
@@ -112,26 +114,6 @@ def integrated_first(situation: Situation) -> Iterator[Finding]:
         ),
         tuple(steps),
     )
-
-
-def jax_platforms(situation: Situation) -> Iterator[Finding]:
-    value = situation.facts.variable("JAX_PLATFORMS")
-    if (
-        value
-        and value.split(",")[0].strip() == "cpu"
-        and any(f.name == "jax" for f in situation.gpu_frameworks)
-    ):
-        # Beside another framework, it is a way to keep JAX from taking the card's memory.
-        severity: Severity = "error" if len(situation.gpu_frameworks) == 1 else "info"
-        summary = "JAX_PLATFORMS keeps JAX on the CPU."
-        yield Finding(
-            Cause.GPU_HIDDEN,
-            severity,
-            summary,
-            (f"JAX_PLATFORMS is '{value}'",),
-            (unset("JAX_PLATFORMS"),),
-            framework="jax",
-        )
 
 
 def overruling_settings(situation: Situation) -> Iterator[Finding]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpumend.knowledge.tables import rows
 from gpumend.model.versions import Release, release
@@ -54,6 +54,19 @@ def wheel(soname: str, cuda_major: int) -> str | None:
         return None
     suffix = "" if row["toolkit"] and cuda_major >= 13 else f"-cu{cuda_major}"
     return f"nvidia-{row['wheel']}{suffix}"
+
+
+class SharedFolder(NamedTuple):
+    """A wheel whose folder is also that of its kin for other major versions of CUDA."""
+
+    family: str
+    cuda_major: int
+
+
+def shared_folder(package: str) -> SharedFolder | None:
+    family, _, major = package.rpartition("-cu")
+    is_shared = family in ("nvidia-cudnn", "nvidia-nccl", "nvidia-cusparselt", "nvidia-nvshmem")
+    return SharedFolder(family, int(major)) if is_shared and major.isdecimal() else None
 
 
 def stems_in(component: str) -> list[str]:

@@ -41,6 +41,14 @@ class Step:
 
 
 @record
+class Subject:
+    """What a finding is about, for logic to read in place of its sentences."""
+
+    names: tuple[str, ...]  # of the libraries, tools, packages or requirements
+    paths: tuple[str, ...] = ()  # of the files or folders concerned
+
+
+@record
 class Finding:
     """One cause, with its evidence and the steps that mend it."""
 
@@ -52,6 +60,8 @@ class Finding:
     basis: Basis = "files"
     follows_from: Cause | None = None  # the id of the finding that this one is a result of
     framework: str | None = None
+    # It tells one instance of a gradual cause from the next.
+    subject: Subject | None = field(default=None, metadata=INTERNAL)
 
 
 @record

@@ -30,11 +30,6 @@ def parse(line: str) -> Requirement:
     return Requirement(re.sub(r"[-_.]+", "-", name).lower(), specifier, "extra" in marker)
 
 
-def exact(line: str) -> str:
-    """With ==, a build of torch such as 2.8.0+cpu would pass for PyPI's 2.8.0."""
-    return re.sub(r"^(torch(?:vision|audio)?(?:\[[^\]]*\])?)==(?=[0-9.]+$)", r"\1===", line)
-
-
 @lru_cache(4096)
 def accepts(specifier: str, version: str) -> bool:
     """Whether a version meets a specifier. What cannot be parsed is given the benefit."""

@@ -9,7 +9,7 @@ from functools import partial
 
 from gpumend import slashes
 from gpumend.diagnose import repairs
-from gpumend.diagnose.advice.builds import in_the_way
+from gpumend.diagnose.advice.rivals import in_the_way
 from gpumend.diagnose.diagnose import diagnose_software
 from gpumend.model.actions import Assign, Packages
 from gpumend.model.causes import Cause

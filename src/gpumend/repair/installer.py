@@ -12,10 +12,10 @@ from dataclasses import replace
 from typing import Any
 
 from gpumend import owners
+from gpumend.diagnose.advice.packages import exact
 from gpumend.model import credentials, requirements
 from gpumend.model.actions import Packages
 from gpumend.model.errors import ChangeError
-from gpumend.model.requirements import exact
 from gpumend.model.versions import release
 from gpumend.probes import installers
 from gpumend.probes.python.interpreter import Interpreter

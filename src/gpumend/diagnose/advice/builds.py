@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from gpumend.diagnose import phrases
 from gpumend.diagnose.advice import packages, shell
+from gpumend.diagnose.advice.rivals import clear_the_way
 from gpumend.diagnose.situation import OVERRIDE, Situation
 from gpumend.knowledge import cards
-from gpumend.model import requirements
-from gpumend.model.actions import Packages, Remark
-from gpumend.model.environment import Framework, Package
+from gpumend.model.actions import Remark
+from gpumend.model.environment import Framework
 from gpumend.model.findings import Step
 from gpumend.model.machine import Gpu
 from gpumend.model.versions import dotted, release
@@ -21,14 +21,6 @@ from gpumend.registry import PROGRAMS
 
 if TYPE_CHECKING:  # the solver is imported only where there is something to solve
     from gpumend.planner.options import Option
-
-# Distributions that install the same files, by the framework that they hold.
-RIVALS = {
-    "onnxruntime": r"onnxruntime(?:-(?:gpu|rocm|migraphx|openvino|directml|training))?",
-    "cupy": r"(?:amd-)?cupy(?:-(?:cuda|rocm).*)?",
-    "tensorflow": r"(?:tensorflow|tf-nightly)(?:-(?:cpu|rocm))?",
-    "jax": r"jax-(?:cuda|rocm)[0-9]+-pjrt",
-}
 
 
 def _card(gpu: Gpu) -> cards.Card:
@@ -79,7 +71,7 @@ def gpu_build(situation: Situation, framework: Framework, vendor: str) -> tuple[
         text = f"No wheel of {framework.name} serves the {gpus} as things are; see what would"
         return (Step(text, ("gpumend", "plan", framework.name)),)
     option, wanted = chosen[0], parts.packages(chosen, request)
-    wanted = replace(wanted, install=tuple(map(requirements.exact, wanted.install)))
+    wanted = replace(wanted, install=tuple(map(packages.exact, wanted.install)))
     what = f"the {option.build.backend} build of {option.build.package} {option.version}"
     steps = [
         *clear_the_way(situation, wanted, {framework.name}),
@@ -94,32 +86,3 @@ def gpu_build(situation: Situation, framework: Framework, vendor: str) -> tuple[
     if option.cost.new_driver:
         steps.append(Step(f"It needs driver {option.window}").doing(Remark()))
     return tuple(steps)
-
-
-def clear_the_way(situation: Situation, wanted: Packages, frameworks: set[str]) -> list[Step]:
-    environment = situation.environment
-    installed = environment.packages if environment else ()
-    steps = []
-    conda = [
-        p.name for p in installed if p.installer == "conda" and re.match("pytorch|cpuonly", p.name)
-    ]
-    if environment and conda and "torch" in frameworks:
-        command = ("conda", "remove", "--prefix", environment.prefix, *conda)
-        steps.append(Step("Remove conda's build", command))
-    if names := in_the_way(installed, wanted, frameworks):
-        text = "Remove the packages whose files the new ones would overwrite"
-        steps.append(packages.uninstall(situation, text, *names))
-    return steps
-
-
-def in_the_way(installed: tuple[Package, ...], wanted: Packages, frameworks: set[str]) -> list[str]:
-    """Other builds of these frameworks, and NVIDIA's wheels for another major version of CUDA."""
-    coming = {requirements.parse(line).name for line in wanted.install}
-    stack, major = wanted.stack
-    patterns = [RIVALS[name] for name in frameworks - {"jax", "torch"}]
-    patterns += ["tensorflow-gpu"] * ("tensorflow" in frameworks)
-    patterns += [rf"jax-(?!{stack}{major}\d?-)(?:cuda|rocm)\d+-\w+"] * ("jax" in frameworks)
-    names = [p.name for p in installed if any(re.fullmatch(x, p.name) for x in patterns)]
-    shared = filter(None, (packages.SHARED_FOLDER.fullmatch(p.name) for p in installed))
-    names += [match[0] for match in shared if stack == "cuda" and int(match[2]) != major]
-    return [name for name in dict.fromkeys(names) if name not in coming]

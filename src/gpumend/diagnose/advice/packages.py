@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import re
 
+from gpumend.diagnose.program_rules import rules_for_package
 from gpumend.diagnose.situation import Situation
+from gpumend.model import requirements
 from gpumend.model.actions import Packages
 from gpumend.model.environment import Framework
 from gpumend.model.findings import Step
 
-SHARED_FOLDER = re.compile(r"(nvidia-(?:cudnn|nccl|cusparselt|nvshmem))-cu([0-9]+)")
-
 
 def change(situation: Situation, text: str, wanted: Packages) -> Step:
-    """Either removals or installs: a step is one command."""
+    """Makes the step for either removals or installs, since a step is one command."""
     environment = situation.environment
     python = environment.python if environment else "python"
-    verb, arguments = (
-        ("uninstall", wanted.remove) if wanted.remove else ("install", wanted.arguments)
-    )
+    verb = "uninstall" if wanted.remove else "install"
+    arguments = wanted.remove or wanted.arguments
     if environment and environment.externally_managed:
         return Step(
             f"{text}. This Python belongs to the system, so do it in a virtual "
@@ -39,28 +38,21 @@ def uninstall(situation: Situation, text: str, *names: str) -> Step:
 
 
 def reinstall(situation: Situation, text: str, name: str, version: str) -> Step:
-    """That very build, without touching what it depends on."""
-    from gpumend.knowledge import builds
+    """Makes the step that installs that very build again, and nothing that it depends on."""
+    for rules in rules_for_package(name):
+        if wanted := rules.same_build(situation, name, version):
+            return change(situation, text, wanted)
+    return install(situation, text, f"{name}=={version}" if version else name, again=True)
 
-    public, _, local = version.partition("+")
-    indexes: tuple[str, ...] = ()
-    if name.startswith("torch") and local:
-        torch = next((f.version for f in situation.facts.frameworks if f.name == "torch"), version)
-        known = (b for b in builds.builds("torch") if torch.partition("+")[0] in b.versions)
-        build = next(
-            (b for b in known if b.os == situation.host.system and (b.local or b.backend) == local),
-            None,
-        )
-        if build and build.pypi:  # its wheel there has no suffix, whatever version.py says
-            version = public
-        elif ".dev" in public:
-            indexes = (builds.torch_index(f"nightly/{local}"),)
-        else:
-            indexes = ((build and build.index) or builds.torch_index(local),)
-    wanted = f"{name}=={version}" if version else name
-    return change(situation, text, Packages((wanted,), again=True, indexes=indexes))
+
+def exact(line: str) -> str:
+    """Pins with === where, with ==, a build such as 2.8.0+cpu would pass for PyPI's 2.8.0."""
+    name = requirements.parse(line).name
+    if any(name in rules.suffixed_packages for rules in rules_for_package(name)):
+        return re.sub(r"^([\w.-]+(?:\[[^\]]*\])?)==(?=[0-9.]+$)", r"\1===", line)
+    return line
 
 
 def plan_step(text: str, framework: Framework) -> Step:
-    """For what no installer can do."""
+    """Makes the step for what no installer can do, which shows the framework's plan."""
     return Step(text, ("gpumend", "plan", f"{framework.name}=={framework.version.split('+')[0]}"))

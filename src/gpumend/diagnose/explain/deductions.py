@@ -8,13 +8,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpumend.diagnose import builds, cards, defects, libraries, modules, toolkits, visibility
+from gpumend.diagnose import (
+    builds,
+    cards,
+    defects,
+    libraries,
+    modules,
+    program_rules,
+    toolkits,
+    visibility,
+)
 from gpumend.diagnose.situation import Rule, Situation
 from gpumend.model.causes import Cause
 from gpumend.model.findings import Finding
 from gpumend.model.log import Log
 from gpumend.model.versions import release
-from gpumend.programs.torch import companions
 from gpumend.vendors.amd import rocm_rules
 from gpumend.vendors.nvidia import branches, code_rules, driver_age, library_rules
 
@@ -76,7 +84,7 @@ _RULES: tuple[tuple[Rule, tuple[str, ...], bool], ...] = (
     (_versions_differ, _DRIVER, False),
     (_masks, ("variable",), True),
     (builds.no_windows_gpu, _BUILD, True),
-    (builds.obsolete, _BUILD, True),
+    (program_rules.obsolete_packages, _BUILD, True),
     (builds.conflicts, _BUILD, True),
     (_build_for_the_card, (*_BUILD, *_CARD), True),
     (rocm_rules.wrong_override, ("variable", *_CARD), False),
@@ -85,7 +93,7 @@ _RULES: tuple[tuple[Rule, tuple[str, ...], bool], ...] = (
     (driver_age.too_old, (*_BUILD, *_DRIVER), True),
     (defects.known_defects, (*_BUILD, *_CARD), True),
     (_libraries, ("missing library", "library file"), False),
-    (companions.companions, _BUILD, True),
+    (program_rules.companions, _BUILD, True),
     (toolkits.build_tools, ("nvcc", *_CARD, *_BUILD), True),
 )
 
@@ -95,7 +103,7 @@ def deduce(log: Log) -> Iterator[Finding]:
     on_linux = log.facts.host.system == "linux" and not log.facts.host.wsl
     for rule, kinds, anywhere in _RULES:
         # Under ZLUDA a CUDA build on an AMD card is the whole idea.
-        if "zluda" in log.contexts and rule not in (builds.conflicts, companions.companions):
+        if "zluda" in log.contexts and rule not in (builds.conflicts, program_rules.companions):
             continue
         if not (anywhere or on_linux):
             continue

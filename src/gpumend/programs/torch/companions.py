@@ -1,8 +1,7 @@
-"""Packages that must be built for the very framework beside them."""
+"""Whether the packages with compiled code were built for the very torch beside them."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from gpumend.diagnose import phrases
@@ -13,41 +12,49 @@ from gpumend.model.causes import Cause
 from gpumend.model.environment import Extension, Framework
 from gpumend.model.findings import Finding, Step
 from gpumend.model.versions import release
-from gpumend.planner.request import COMPANIONS
+
+# PyTorch's own companions, each with its first release that accepts another minor version of CUDA.
+_TOLERANT_SINCE = {"torchvision": (0, 16), "torchaudio": (2, 11, 1)}
+_BROUGHT_BY_TORCH = ("libtorch", "libc10", "libcudart", "libamdhip")
 
 
-def companions(situation: Situation) -> Iterator[Finding]:
-    for framework in situation.gpu_frameworks:
-        if framework.name == "jax":
-            yield from _jax(situation, framework)
-        # Until torch itself loads, nothing can be said of what loads after it.
-        elif all(x.path and not x.defect for x in framework.libraries if x.need == "linked"):
-            for extension in framework.extensions:
-                yield from _extension(situation, framework, extension)
+def mismatches(situation: Situation, torch: Framework) -> Iterator[Finding]:
+    for extension in torch.extensions:
+        evidence = list(_link_faults(extension))
+        if extension.name in _TOLERANT_SINCE:
+            evidence += _companion_faults(torch, extension)
+        if evidence:
+            label = f"{extension.name} {extension.version}".strip()
+            yield Finding(
+                Cause.FRAMEWORK_COMPANION_MISMATCH,
+                "error",
+                f"{label} was not built for {torch.label}.",
+                tuple(evidence),
+                (_matching_build(situation, torch, extension.name),),
+                framework=torch.name,
+            )
 
 
-def _faults(torch: Framework, extension: Extension) -> Iterator[str]:
-    file, official = phrases.short(extension.path), extension.name in COMPANIONS
+def _link_faults(extension: Extension) -> Iterator[str]:
+    file = phrases.short(extension.path)
     if not extension.present:
         yield f"{file} is gone"
     if extension.missing_symbols:
         yield f"{file} needs {extension.missing_symbols[0][:100]}, which this torch does not export"
-    if lacking := [
-        n for n in extension.missing_libraries if re.match("lib(?:torch|c10|cudart|amdhip)", n)
-    ]:
+    if lacking := [n for n in extension.missing_libraries if n.startswith(_BROUGHT_BY_TORCH)]:
         yield f"{file} needs {phrases.listed(lacking)}, which this torch does not bring"
-    if not official:
-        return
+
+
+def _companion_faults(torch: Framework, extension: Extension) -> Iterator[str]:
     if extension.requires and not requirements.accepts(extension.requires, torch.version):
         yield f"it requires torch{extension.requires}"
     # torchaudio has few GPU operators, and its newer builds link none of torch's GPU libraries.
     if extension.backend == "cpu" and extension.name == "torchvision":
+        file = phrases.short(extension.path)
         yield f"{file} is a CPU build, so operators such as nms fail on GPU tensors"
     theirs, ours = release(extension.toolkit), release(torch.toolkit)
-    strict = release(extension.version) < (
-        (0, 16) if extension.name == "torchvision" else (2, 11, 1)
-    )
-    digits = min(len(theirs), len(ours), 2 if strict else 1)
+    is_tolerant = release(extension.version) >= _TOLERANT_SINCE[extension.name]
+    digits = min(len(theirs), len(ours), 1 if is_tolerant else 2)
     if extension.backend == torch.backend == "cuda" and theirs[:digits] != ours[:digits]:
         yield (
             f"it was built with CUDA {extension.toolkit} and torch with {torch.toolkit}, "
@@ -55,55 +62,15 @@ def _faults(torch: Framework, extension: Extension) -> Iterator[str]:
         )
 
 
-def _extension(situation: Situation, torch: Framework, extension: Extension) -> Iterator[Finding]:
-    if not (evidence := tuple(_faults(torch, extension))):
-        return
+def _matching_build(situation: Situation, torch: Framework, name: str) -> Step:
     from gpumend.programs.torch.companion_builds import companion
 
-    name, (public, plus, local) = extension.name, torch.version.partition("+")
+    public, plus, local = torch.version.partition("+")
     is_current = torch.backend == "cuda" and release(torch.toolkit) > (13, 0)
-    has_series = name in COMPANIONS and len(release(public)) > 1
+    has_series = name in _TOLERANT_SINCE and len(release(public)) > 1
     if has_series and (version := companion(name, public, newest=is_current)):
         text = f"Install the {name} of this torch"
-        step = packages.reinstall(situation, text, name, version + plus + local)
-    else:
-        step = Step(
-            f"Install or build a {name} for torch {torch.version}, or uninstall it if you "
-            "do not use it"
-        )
-    label = f"{name} {extension.version}".strip()
-    summary = f"{label} was not built for {torch.label}."
-    yield Finding(
-        Cause.FRAMEWORK_COMPANION_MISMATCH, "error", summary, evidence, (step,), framework="torch"
+        return packages.reinstall(situation, text, name, version + plus + local)
+    return Step(
+        f"Install or build a {name} for torch {torch.version}, or uninstall it if you do not use it"
     )
-
-
-def _jax(situation: Situation, jax: Framework) -> Iterator[Finding]:
-    installed = situation.environment.packages if situation.environment else ()
-    jaxlib = next((package for package in installed if package.name == "jaxlib"), None)
-    plugins = [p for p in installed if re.fullmatch(r"jax-cuda[0-9]+-(?:plugin|pjrt)", p.name)]
-    evidence = ["jaxlib is not installed"] * (jaxlib is None)
-    if jaxlib:
-        for pin in map(requirements.parse, jax.pins):
-            if pin.name == "jaxlib" and not requirements.accepts(pin.specifier, jaxlib.version):
-                evidence.append(f"jax {jax.version} requires {pin}, and jaxlib is {jaxlib.version}")
-        odd = [p for p in plugins if release(p.version)[:3] != release(jaxlib.version)[:3]]
-        evidence += [f"{p.name} is {p.version}, and jaxlib is {jaxlib.version}" for p in odd]
-    if len(plugins) == 1:
-        evidence.append(f"{plugins[0].name} is installed without the other half of the plugin")
-    if evidence:
-        extra = (
-            f"[cuda{release(jax.toolkit)[0]}]"
-            if jax.backend == "cuda" and release(jax.toolkit)
-            else ""
-        )
-        step = packages.install(situation, "Install them as one set", f"jax{extra}=={jax.version}")
-        summary = "jax, jaxlib and the GPU plugin are not of one release."
-        yield Finding(
-            Cause.FRAMEWORK_COMPANION_MISMATCH,
-            "error",
-            summary,
-            tuple(evidence),
-            (step,),
-            framework="jax",
-        )
