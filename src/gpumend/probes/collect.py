@@ -10,8 +10,8 @@ from gpumend.binaries.loader import Process
 from gpumend.binaries.mounts import MOUNTS
 from gpumend.model.errors import InputError
 from gpumend.model.facts import Facts
-from gpumend.model.machine import Gpu, KfdNode
 from gpumend.model.product import MAX_TIMEOUT
+from gpumend.probes.interfaces import Cards, this_system
 from gpumend.probes.python.locate import choose
 from gpumend.probes.python.settings import read_settings
 from gpumend.probes.reader import Reader
@@ -56,15 +56,6 @@ def collect(
         driver.abandon()
 
 
-def read_cards() -> tuple[tuple[Gpu, ...], tuple[KfdNode, ...]]:
-    """From files or the registry alone, with no call to a driver."""
-    reader = Reader()
-    if os.name == "nt":
-        from gpumend.systems.windows.adapters import read_adapters
-
-        return read_adapters(reader), ()
-    from gpumend.systems.linux.pci import read_bus
-    from gpumend.vendors.amd.kfd import read_kfd, with_topology
-
-    kfd = read_kfd(reader)
-    return with_topology(read_bus(reader).gpus, kfd), kfd
+def read_cards() -> Cards:
+    """List this machine's cards, with no call to a driver."""
+    return this_system().cards(Reader())

@@ -34,9 +34,9 @@ def find_python(versions: Sequence[str]) -> tuple[str, str] | None:
         name = f"python{version}"
         paths = [*programs(name, os.environ), *Reader().glob(pyenv, f"versions/*/bin/{name}")]
         if os.name == "nt":
-            from gpumend.systems.windows.interpreter import registered_pythons
+            from gpumend.probes.interfaces import this_system
 
-            paths += [*programs("python", os.environ), *registered_pythons()]
+            paths += [*programs("python", os.environ), *this_system().registered_pythons(Reader())]
         for path in paths:
             if _answers(path, version):
                 return version, path

@@ -5,6 +5,9 @@ from __future__ import annotations
 import os
 from typing import Literal, NamedTuple
 
+from gpumend import slashes
+from gpumend.probes.reader import Reader
+
 
 class Interpreter(NamedTuple):
     path: str
@@ -29,3 +32,10 @@ class Interpreter(NamedTuple):
 
 def python_in(venv: str) -> str:
     return f"{venv}/Scripts/python.exe" if os.name == "nt" else f"{venv}/bin/python"
+
+
+def venv_of(reader: Reader, python: str) -> str | None:
+    """Return the folder of the virtual environment that an interpreter belongs to, if any."""
+    folder = os.path.dirname(python)
+    candidates = (folder, os.path.dirname(folder))
+    return next((c for c in candidates if reader.exists(slashes.join(c, "pyvenv.cfg"))), None)

@@ -12,10 +12,8 @@ from gpumend.probes.variables import programs
 
 
 def follow_shim(reader: Reader, path: str, variables: Mapping[str, str]) -> str:
-    """`path` itself where it is no shim, or cannot be followed."""
+    """Return the interpreter that the shim would start, or `path` if that cannot be told."""
     shims, name = os.path.split(path)
-    if os.path.basename(shims) != "shims":
-        return path
     root = os.path.dirname(shims)
     quiet = reader.quietly()
     if quiet.exists(f"{root}/installs/python"):

@@ -13,6 +13,7 @@ from gpumend.model.machine import Gpu, Host, Kernel, KfdNode
 from gpumend.probes.compilers import read_compilers
 from gpumend.probes.environment import Probe, read_environment
 from gpumend.probes.frameworks.context import Context
+from gpumend.probes.interfaces import Cards, PcieLink, SystemProbe
 from gpumend.probes.library_search import LibrarySearch
 from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.python.settings import Settings
@@ -23,8 +24,8 @@ from gpumend.probes.variables import read_variables
 from gpumend.systems.linux import modules
 from gpumend.systems.linux.holders import with_holders
 from gpumend.systems.linux.host import read_host
-from gpumend.systems.linux.kernel_log import read_events
-from gpumend.systems.linux.pci import read_bus
+from gpumend.systems.linux.kernel_log import read_events, read_lines
+from gpumend.systems.linux.pci import read_bus, read_link
 from gpumend.vendors.amd.caches import unwritable_caches
 from gpumend.vendors.amd.kfd import count_processors, count_withheld, read_kfd, with_topology
 from gpumend.vendors.nvidia.driver import DriverProbe, with_answers
@@ -119,3 +120,21 @@ def _kernel(
         events=read_events(reader.about("kernel-log")),
         loads_on_demand="nvidia" in vendors and loads_on_demand(reader),
     )
+
+
+class LinuxProbe(SystemProbe):
+    def host(self, reader: Reader, variables: Mapping[str, str]) -> Host:
+        return read_host(reader, variables, 0)
+
+    def cards(self, reader: Reader) -> Cards:
+        kfd = read_kfd(reader)
+        return Cards(with_topology(read_bus(reader).gpus, kfd), kfd)
+
+    def kernel_log(self, reader: Reader) -> list[str]:
+        return read_lines(reader)
+
+    def pcie_link(self, reader: Reader, slot: str) -> PcieLink:
+        return PcieLink(*read_link(reader, f"/sys/bus/pci/devices/{slot}"))
+
+
+PART = LinuxProbe()

@@ -10,13 +10,12 @@ from gpumend import slashes, win32
 from gpumend.binaries.pe import read_image
 from gpumend.binaries.source import Malformed
 from gpumend.model.versions import release
-from gpumend.probes.python.interpreter import Interpreter
+from gpumend.probes.python.interpreter import Interpreter, venv_of
 from gpumend.probes.reader import Reader
 
 
-def registered_pythons() -> Iterator[str]:
-    """Those that the `py` launcher finds, newest first. The installer leaves them off PATH."""
-    reader = Reader()
+def registered_pythons(reader: Reader) -> Iterator[str]:
+    """Find those that the `py` launcher finds, newest first. The installer leaves them off PATH."""
     for key in (rf"{hive}\SOFTWARE\Python\PythonCore" for hive in ("HKCU", "HKLM")):
         with reader.guard(key):
             for tag in sorted(win32.subkeys(key), key=release, reverse=True):
@@ -25,8 +24,9 @@ def registered_pythons() -> Iterator[str]:
                     yield from filter(reader.is_file, [slashes.join(folder, "python.exe")])
 
 
-def describe(reader: Reader, path: str, reason: str, venv: str | None) -> Interpreter:
+def describe(reader: Reader, path: str, reason: str) -> Interpreter:
     """A virtual environment's python.exe only starts the one in `home`."""
+    venv = venv_of(reader, path)
     config = reader.fields(f"{venv}/pyvenv.cfg", "=") if venv else {}
     home = slashes.normpath(config["home"]) if config.get("home") else os.path.dirname(path)
     real = f"{home}/python.exe" if venv else path

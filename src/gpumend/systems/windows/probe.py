@@ -11,10 +11,11 @@ from gpumend.binaries.dll_loader import DllSearch
 from gpumend.model.driver import DriverApi, DriverLibrary
 from gpumend.model.environment import Environment
 from gpumend.model.facts import Facts
-from gpumend.model.machine import Gpu, Kernel, KernelModule, Toolkit
+from gpumend.model.machine import Gpu, Host, Kernel, KernelModule, Toolkit
 from gpumend.model.names import FoundBy
 from gpumend.probes.environment import Probe, read_environment
 from gpumend.probes.frameworks.context import Installation
+from gpumend.probes.interfaces import Cards, SystemProbe
 from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.python.settings import Settings
 from gpumend.probes.python.site import Site
@@ -23,6 +24,7 @@ from gpumend.probes.variables import read_variables
 from gpumend.systems.windows.adapters import read_adapters
 from gpumend.systems.windows.frameworks import PROBES
 from gpumend.systems.windows.host import program_files, read_dll_search, read_host
+from gpumend.systems.windows.interpreter import describe, registered_pythons
 from gpumend.systems.windows.linking import DllLinker, python_process
 from gpumend.systems.windows.toolkits import read_toolkits
 from gpumend.vendors.amd.hip import read_hip, with_hip_order
@@ -134,3 +136,22 @@ def _environment(
         return Probe(built, partial(read, linker))
 
     return read_environment(reader, site, settings, probe)
+
+
+class WindowsProbe(SystemProbe):
+    def host(self, reader: Reader, variables: Mapping[str, str]) -> Host:
+        return read_host(variables)
+
+    def cards(self, reader: Reader) -> Cards:
+        return Cards(read_adapters(reader))
+
+    def registered_pythons(self, reader: Reader) -> list[str]:
+        return list(registered_pythons(reader.quietly()))
+
+    def interpreter(
+        self, reader: Reader, path: str, chosen_by: str, variables: Mapping[str, str]
+    ) -> Interpreter:
+        return describe(reader, path, chosen_by)
+
+
+PART = WindowsProbe()
