@@ -12,6 +12,7 @@ from gpumend.model.causes import Cause
 from gpumend.model.code import sm_number
 from gpumend.model.environment import Framework
 from gpumend.model.findings import Finding, Step
+from gpumend.model.machine import Gpu
 from gpumend.model.versions import release
 
 _TITLES = {"cuda": "CUDA", "cudnn": "cuDNN", "cublas": "cuBLAS", "ptxas": "ptxas", "numpy": "NumPy"}
@@ -34,37 +35,37 @@ def _versions(situation: Situation, framework: Framework) -> dict[str, str]:
 def known_defects(situation: Situation) -> Iterator[Finding]:
     for framework in situation.gpu_frameworks:
         texts = _versions(situation, framework)
-        seats = situation.seats(VENDOR_OF[framework.backend or ""])
-        versions = {
-            name: release(text) for name, text in {**texts, "version": framework.version}.items()
-        }
-        versions["gpus"] = (len(seats),)
+        devices = situation.seats(VENDOR_OF[framework.backend or ""])
+        versions = {name: release(text) for name, text in texts.items()}
+        versions |= {"version": release(framework.version), "gpus": (len(devices),)}
         found = {}
-        for seat in seats:
-            number = sm_number(seat.arch)
-            for defect in defects.matching(
-                framework.name, {**versions, "sm": (number,) if number else ()}
-            ):
-                found[defect] = seat.gpu
+        for device in devices:
+            number = sm_number(device.arch)
+            versions["sm"] = (number,) if number else ()
+            found |= dict.fromkeys(defects.matching(framework.name, versions), device.gpu)
         for defect, gpu in found.items():
-            parts = [f"{_TITLES[part]} {texts[part]}" for part in defect.parts if part in _TITLES]
-            subject = (
-                f"{framework.label} with {phrases.listed(parts)}" if parts else framework.label
-            )
-            evidence = [f"the card is a {phrases.card(gpu)}"] * ("sm" in defect.parts)
-            yield Finding(
-                defect.id,
-                defect.severity,
-                f"{subject} {defect.effect}.",
-                (*evidence, f"see {defect.source}"),
-                (
-                    plan_step(defect.remedy, framework)
-                    if "cuda" in defect.parts and defect.severity == "error"
-                    else Step(defect.remedy),
-                ),
-                basis="table",
-                framework=framework.name,
-            )
+            yield _finding(framework, texts, defect, gpu)
+
+
+def _finding(
+    framework: Framework, versions: dict[str, str], defect: defects.Defect, gpu: Gpu
+) -> Finding:
+    combination = framework.label
+    if parts := [f"{_TITLES[part]} {versions[part]}" for part in defect.parts if part in _TITLES]:
+        combination += f" with {phrases.listed(parts)}"
+    evidence = [f"see {defect.source}"]
+    if "sm" in defect.parts:
+        evidence.insert(0, f"the card is a {phrases.card(gpu)}")
+    needs_another_build = "cuda" in defect.parts and defect.severity == "error"
+    return Finding(
+        defect.id,
+        defect.severity,
+        f"{combination} {defect.effect}.",
+        tuple(evidence),
+        (plan_step(defect.remedy, framework) if needs_another_build else Step(defect.remedy),),
+        basis="table",
+        framework=framework.name,
+    )
 
 
 def mkl(situation: Situation) -> Iterator[Finding]:
@@ -72,19 +73,13 @@ def mkl(situation: Situation) -> Iterator[Finding]:
     for framework in situation.frameworks:
         for fault in framework.symbol_faults:
             if fault.missing == ("iJIT_NotifyEvent",):
+                consumer = phrases.short(fault.consumer)
+                command = ("conda", "install", "--prefix", prefix, "mkl<2024.1")
                 yield Finding(
                     Cause.FRAMEWORK_KNOWN_BUG,
                     "error",
                     f"{framework.label} cannot be imported with MKL 2024.1 or later.",
-                    (
-                        f"{phrases.short(fault.consumer)} needs iJIT_NotifyEvent, which no "
-                        "library exports",
-                    ),
-                    (
-                        Step(
-                            "Go back to an MKL that has it",
-                            ("conda", "install", "--prefix", prefix, "mkl<2024.1"),
-                        ),
-                    ),
+                    (f"{consumer} needs iJIT_NotifyEvent, which no library exports",),
+                    (Step("Go back to an MKL that has it", command),),
                     framework=framework.name,
                 )

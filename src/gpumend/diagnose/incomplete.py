@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from gpumend.diagnose import phrases
 from gpumend.diagnose.advice import packages
+from gpumend.diagnose.program_rules import rules_of
 from gpumend.diagnose.situation import Situation
 from gpumend.model import requirements
 from gpumend.model.causes import Cause
 from gpumend.model.environment import Damage, Framework
-from gpumend.model.findings import Finding, Severity, Step
-from gpumend.planner.request import COMPANIONS
+from gpumend.model.findings import Finding, Severity, Step, Subject
 
 _STATES = {
     "gone": "is gone",
@@ -22,10 +22,14 @@ _STATES = {
 _SHOWN = 3
 
 
+def _damage(situation: Situation) -> tuple[Damage, ...]:
+    return situation.environment.damage if situation.environment else ()
+
+
 def incomplete(situation: Situation) -> Iterator[Finding]:
     """A package that several frameworks need is named once, for the one that it hurts most."""
     found: dict[tuple[str, str], Finding] = {}
-    for damage in situation.environment.damage if situation.environment else ():
+    for damage in _damage(situation):
         if situation.named_framework not in (None, damage.framework):
             continue
         framework = next((f for f in situation.frameworks if f.name == damage.framework), None)
@@ -41,8 +45,8 @@ def incomplete(situation: Situation) -> Iterator[Finding]:
 
 
 def has_lost_gpu_support(situation: Situation, framework: Framework) -> bool:
-    """Whether it looks like a CPU build only because files of its GPU plugin are gone."""
-    damaged = situation.environment.damage if situation.environment else ()
+    """Tells whether it looks like a CPU build only because files of its GPU plugin are gone."""
+    damaged = _damage(situation)
     paths = [file.path for d in damaged if d.framework == framework.name for file in d.files]
     if not paths:
         return False
@@ -52,8 +56,8 @@ def has_lost_gpu_support(situation: Situation, framework: Framework) -> bool:
 
 
 def steps_for(situation: Situation, sonames: list[str]) -> tuple[Step, ...]:
-    """Steps that install anew the packages that had these libraries, if packages had them all."""
-    damaged = situation.environment.damage if situation.environment else ()
+    """Makes the steps that install anew the packages that had these libraries, if all had one."""
+    damaged = _damage(situation)
     owners = {phrases.base(file.path): damage for damage in damaged for file in damage.files}
     if not owners.keys() >= set(sonames):
         return ()
@@ -61,7 +65,7 @@ def steps_for(situation: Situation, sonames: list[str]) -> tuple[Step, ...]:
 
 
 def _severity(situation: Situation, framework: Framework | None, is_needed: bool) -> Severity:
-    """A framework that cannot use the card, beside one that can, is only some package's baggage."""
+    """A framework that cannot use the card, beside one that can, came along with some other package."""
     is_idle = (
         situation.named_framework is None
         and bool(situation.gpu_frameworks)
@@ -74,7 +78,7 @@ def _severity(situation: Situation, framework: Framework | None, is_needed: bool
 
 
 def _named_elsewhere(situation: Situation, framework: Framework | None, damage: Damage) -> bool:
-    """Whether a more exact cause names one of its files, and so has the package installed anew."""
+    """Tells whether a more exact cause names one of its files, and so has it installed anew."""
     if framework is None or framework not in situation.gpu_frameworks:
         return False
     failed = [x for x in framework.libraries if x.path is None or x.defect]
@@ -102,6 +106,7 @@ def _files(situation: Situation, framework: Framework | None, damage: Damage) ->
         tuple(evidence),
         (_install_again(situation, damage),),
         framework=damage.framework,
+        subject=Subject((damage.package.name,), tuple(file.path for file in damage.files)),
     )
 
 
@@ -109,8 +114,9 @@ def _requirements(
     situation: Situation, framework: Framework | None, damage: Damage
 ) -> Finding | None:
     unmet = list(damage.requirements)
-    if framework in situation.gpu_frameworks:  # the rule for companions names this one
-        unmet = [x for x in unmet if requirements.parse(x.requirement).name != "jaxlib"]
+    if framework in situation.gpu_frameworks:
+        checked = rules_of(damage.framework).checked_requirements
+        unmet = [x for x in unmet if requirements.parse(x.requirement).name not in checked]
     if not unmet:
         return None
     needed = [x.requirement for x in unmet if x.needed]
@@ -135,6 +141,7 @@ def _requirements(
         tuple(f"its metadata requires {line}, which is not installed" for line in lines),
         (step,),
         framework=damage.framework,
+        subject=Subject((damage.package.name, *names)),
     )
 
 
@@ -153,6 +160,4 @@ def _install_again(situation: Situation, damage: Damage) -> Step:
         return _conda(damage, text, "--force-reinstall", f"{name}={version}={damage.conda_build}")
     if not damage.from_index:  # what an index has under that name may be anyone's
         return Step(f"{text}, from the file, folder or address that it came from")
-    if name in ("torch", *COMPANIONS):
-        return packages.reinstall(situation, text, name, version)
-    return packages.install(situation, text, f"{name}=={version}", again=True)
+    return packages.reinstall(situation, text, name, version)

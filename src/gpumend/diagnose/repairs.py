@@ -7,27 +7,21 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpumend.diagnose.situation import Situation
-from gpumend.model.actions import Assign, Await, Edit, Load, Packages, PointXla, Remark, Run
+from gpumend.knowledge.causes import causes
+from gpumend.model.actions import Action, Assign, Await, Edit, Load, Packages, PointXla, Remark, Run
 from gpumend.model.causes import Cause
 from gpumend.model.environment import Environment
 from gpumend.model.facts import Facts
-from gpumend.model.findings import Finding, Report, Step
+from gpumend.model.findings import Finding, Report, Step, Subject
 
 # Repaired whatever their severity, where a setting is all that it takes.
 _CHEAP = (Cause.TOOLKIT_MISSING, Cause.LIBRARY_NOT_ON_PATH, Cause.GPU_WRONG_DEVICE)
-# One repair of these can bring the next library or package into view.
-_GRADUAL = (
-    "library.",
-    Cause.DRIVER_STUB,
-    Cause.DRIVER_COMPAT_MISMATCH,
-    Cause.TOOLKIT_MISSING,
-    "package.",
-)
 BAD_BUILD = (
     Cause.FRAMEWORK_CPU_BUILD,
     Cause.FRAMEWORK_WRONG_VENDOR,
     Cause.FRAMEWORK_NO_KERNEL_IMAGE,
 )
+_DRIVER_LINKS = ("module", "driver")
 _NO_MODULE = (Cause.DRIVER_MISSING, Cause.DRIVER_NOT_BUILT_FOR_KERNEL)
 
 
@@ -47,7 +41,7 @@ class Repair(NamedTuple):
 
     @property
     def packages(self) -> Packages | None:
-        """Its removals and installs as one change, so that nothing is ever half there."""
+        """Joins its removals and installs into one change, so that nothing is ever half there."""
         found = [step.action for step in self.steps if isinstance(step.action, Packages)]
         if not found:
             return None
@@ -60,7 +54,7 @@ class Repair(NamedTuple):
 
 
 def repair_for(finding: Finding) -> Repair | None:
-    """None where a person has to do some step before the last of gpumend's."""
+    """Gives the repair, unless a person has to do some step before the last of gpumend's."""
     actions = [step.action for step in finding.steps]
     end = next((i for i, action in enumerate(actions) if isinstance(action, Await)), len(actions))
     if None in actions[:end] or all(isinstance(action, Remark) for action in actions[:end]):
@@ -69,34 +63,37 @@ def repair_for(finding: Finding) -> Repair | None:
 
 
 def command_for(finding: Finding, environment: Environment | None) -> tuple[str, ...]:
+    """Gives the command that repairs a finding, if gpumend can."""
     repair = repair_for(finding)
-    if repair is None or not (repair.needs_root or (environment and environment.kind != "system")):
+    may_change_python = environment is not None and environment.kind != "system"
+    if repair is None or not (repair.needs_root or may_change_python):
         return ()
-    named = environment.python if environment and environment.chosen_by == "--python" else None
-    return (
-        "gpumend",
-        "fix",
-        *["--system"] * repair.needs_root,
-        *(("--python", named) if named else ()),
-    )
+    command = ["gpumend", "fix"]
+    if repair.needs_root:
+        command.append("--system")
+    if environment and environment.chosen_by == "--python":
+        command += ["--python", environment.python]
+    return tuple(command)
 
 
 def repairs(report: Report, ids: Collection[str] = ()) -> Iterator[Repair]:
-    """Root cause first. What does not break the machine is repaired only if it is named."""
+    """Gives the repairs of the named causes, or else the usual ones, root cause first."""
     for repair in filter(None, map(repair_for, report.findings)):
-        finding, first = repair.finding, report.findings[0]
-        # The driver that mends the first fault may well be new enough.
-        if (
-            finding.id == Cause.DRIVER_TOO_OLD != first.id
-            and first.id.startswith("driver.")
-            and not ids
-        ):
-            continue
-        is_cheap = finding.id in _CHEAP and repair.is_settings
-        is_own_fault = finding.id == Cause.ENVIRONMENT_OUTDATED_SETTINGS
-        is_usual = finding.severity == "error" or is_cheap or is_own_fault
-        if finding.id in ids if ids else is_usual:
+        is_wanted = repair.finding.id in ids if ids else _is_usual(repair, report.findings[0])
+        if is_wanted:
             yield repair
+
+
+def _is_usual(repair: Repair, root: Finding) -> bool:
+    """What does not break the machine is mostly repaired only if it is named."""
+    finding = repair.finding
+    if finding.id == Cause.DRIVER_TOO_OLD and root.id != finding.id:
+        notes = causes()[root.id]
+        if notes.link in _DRIVER_LINKS and notes.vendor in (None, causes()[finding.id].vendor):
+            return False  # the driver that mends the root cause may well be new enough
+    is_cheap = finding.id in _CHEAP and repair.is_settings
+    is_own_fault = finding.id == Cause.ENVIRONMENT_OUTDATED_SETTINGS
+    return finding.severity == "error" or is_cheap or is_own_fault
 
 
 def _like(report: Report, finding: Finding) -> list[Finding]:
@@ -104,15 +101,21 @@ def _like(report: Report, finding: Finding) -> list[Finding]:
     return [f for f in same if f.severity in (finding.severity, "error")]
 
 
+def _instance(finding: Finding) -> Subject | list[Action | None]:
+    """A finding that names no subject is told from the next by what would be done about it."""
+    return finding.subject or [step.action for step in finding.steps]
+
+
 def has_helped(finding: Finding, before: Report, after: Report) -> bool:
+    """Tells whether the finding is gone. Another instance of a gradual cause may have come."""
     left = _like(after, finding)
-    if finding.id.startswith(_GRADUAL):
-        return all((f.summary, f.evidence) != (finding.summary, finding.evidence) for f in left)
+    if causes()[finding.id].gradual:
+        return _instance(finding) not in map(_instance, left)
     return len(left) < len(_like(before, finding))
 
 
 def harm(before: Report, after: Report, changed: Collection[str | None]) -> Finding | None:
-    """A new fault that a change has brought, and not merely uncovered.
+    """Finds a new fault that a change has brought, and not merely uncovered.
 
     `changed` are the frameworks whose own next faults are to be expected.
     """
@@ -131,7 +134,10 @@ def harm(before: Report, after: Report, changed: Collection[str | None]) -> Find
 
 
 def why_not_restart(repair: Repair, after: Facts) -> str | None:
-    """A driver's package blacklists nouveau, whether or not its own module was built."""
+    """Tells why a restart would leave the card without a driver, if it would.
+
+    A driver's package blacklists nouveau, whether or not its own module was built.
+    """
     if any(isinstance(step.action, Run) and step.action.is_driver for step in repair.steps):
         for kernel in Situation(after).kernels_without("nvidia"):
             return f"kernel {kernel} has no NVIDIA module"
@@ -139,5 +145,5 @@ def why_not_restart(repair: Repair, after: Facts) -> str | None:
 
 
 def is_unbuilt(finding: Finding, after: Report) -> bool:
-    """Whether a module exists shows at once, without the restart."""
+    """Tells whether the module is still absent, which shows without the restart."""
     return finding.id in _NO_MODULE and any(f.id in _NO_MODULE for f in after.findings)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from gpumend.knowledge.tables import rows
+from gpumend.knowledge import tables
+from gpumend.model.causes import Cause
 from gpumend.model.findings import Severity
 from gpumend.model.versions import Release, release
 
 
 class Defect(NamedTuple):
-    id: str
+    id: Cause
     severity: Severity
     parts: tuple[str, ...]  # what the combination is made of
     effect: str
@@ -20,13 +21,12 @@ class Defect(NamedTuple):
 
 
 def matching(framework: str, versions: Mapping[str, Release]) -> Iterator[Defect]:
-    for row in rows("defects", "defects"):
-        ranges = row["when"].items()
-        if row.get("framework", framework) == framework and all(
-            _within(versions.get(part, ()), *bounds) for part, bounds in ranges
-        ):
+    """Gives the defects that any program would have with these versions, then this one's own."""
+    shared = tables.rows("defects", "defects")
+    for row in (*shared, *tables.program_rows(framework, "defects", "defects")):
+        if all(_within(versions.get(part, ()), *bounds) for part, bounds in row["when"].items()):
             yield Defect(
-                row["id"],
+                Cause(row["id"]),
                 row["severity"],
                 tuple(row["when"]),
                 row["effect"],
@@ -37,7 +37,6 @@ def matching(framework: str, versions: Mapping[str, Release]) -> Iterator[Defect
 
 def _within(version: Release, first: str | None, before: str | None) -> bool:
     """A version that is known only in part must be inside whatever its other digits are."""
-    lowest, highest = (*version, 0, 0, 0), (*version, 10**9)
-    return (
-        bool(version) and lowest >= release(first) and (before is None or highest < release(before))
-    )
+    if not version or (*version, 0, 0, 0) < release(first):
+        return False
+    return before is None or (*version, 10**9) < release(before)

@@ -7,6 +7,8 @@ import os.path
 from functools import cache
 from typing import Any
 
+from gpumend import registry
+
 FOLDER = os.path.join(os.path.dirname(__file__), "data")
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
@@ -24,8 +26,15 @@ def rows(name: str, section: str) -> list[dict[str, Any]]:
     return found
 
 
+def program_rows(program: str, name: str, section: str) -> list[dict[str, Any]]:
+    """Gives the rows of a table that a program's folder may have."""
+    if not os.path.exists(os.path.join(registry.program(program).path, f"{name}.json")):
+        return []
+    return rows(f"programs/{program}/{name}", section)
+
+
 def date() -> str:
-    """When the tables of drivers and architectures were last read from their sources."""
+    """Tells when the tables of drivers and architectures were last read from their sources."""
     return str(_file("nvidia")["architectures"]["date"])
 
 
@@ -34,5 +43,5 @@ def sections(name: str) -> list[str]:
 
 
 def source(name: str, section: str) -> str:
-    """The address of its first source."""
+    """Gives the address of a section's first source."""
     return str(_file(name)[section]["source"][0]).split()[0]

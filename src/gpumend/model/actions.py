@@ -55,7 +55,7 @@ class Packages:
 
     @property
     def pages(self) -> tuple[str, ...]:
-        """The page of each named package on the maker's index.
+        """Gives the page of each named package on the maker's index.
 
         Neither pip nor `uv pip` can bind a package to an index, but both take one package's page
         as --find-links. The rest of that index is then out of their reach.
@@ -65,13 +65,13 @@ class Packages:
 
     @property
     def sources(self) -> Command:
-        """The options of `pip install` that say where the packages are."""
+        """Gives the options of `pip install` that say where the packages are."""
         links = () if "--no-index" in self.options else (*self.pages, *self.find_links)
         return (*(word for url in links for word in ("--find-links", url)), *self.options)
 
     @property
     def arguments(self) -> Command:
-        """Those of `pip install`, less the constraints, which it takes only from a file."""
+        """Gives those of `pip install`, less the constraints, which it takes only from a file."""
         flags = ("--force-reinstall", "--no-deps") if self.again else ()
         return (*flags, *self.install, *self.sources)
 

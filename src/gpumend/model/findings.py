@@ -36,7 +36,7 @@ class Step:
     action: Action | None = field(default=None, metadata=INTERNAL)
 
     def doing(self, action: Action | None) -> Step:
-        """The same step, with what `fix` does for it."""
+        """Gives the same step, with what `fix` does for it."""
         return replace(self, action=action)
 
 

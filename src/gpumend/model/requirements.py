@@ -32,7 +32,7 @@ def parse(line: str) -> Requirement:
 
 @lru_cache(4096)
 def accepts(specifier: str, version: str) -> bool:
-    """Whether a version meets a specifier. What cannot be parsed is given the benefit."""
+    """Tells whether a version meets a specifier. What cannot be parsed is taken to meet it."""
     public = version.partition("+")[0]
     # The usual healthy forms are settled here: importing packaging costs a fifth of a check.
     if not specifier or specifier == f"=={public}":
@@ -50,7 +50,7 @@ def accepts(specifier: str, version: str) -> bool:
 
 
 def bounds(specifier: str) -> list[Version]:
-    """The versions that a specifier names, without their suffixes or wildcards."""
+    """Gives the versions that a specifier names, without their suffixes or wildcards."""
     from packaging.version import InvalidVersion, Version
 
     found = []
@@ -62,7 +62,7 @@ def bounds(specifier: str) -> list[Version]:
 
 @lru_cache(4096)
 def overlap(one: str, other: str) -> bool:
-    """Whether some version meets both specifiers. If one does, one is at or just past a bound."""
+    """Tells whether some version meets both. If one does, one is at or just past a bound."""
     tried = ["0"]
     for bound in bounds(f"{one},{other}"):
         numbers = bound.release

@@ -10,7 +10,7 @@ Release = tuple[int, ...]
 
 @lru_cache(4096)
 def release(text: str | None) -> Release:
-    """The leading numbers: (2, 5, 0) for "2.5.0+rocm6.2", and () where there are none."""
+    """Gives the leading numbers: (2, 5, 0) for "2.5.0+rocm6.2", and () where there are none."""
     match = re.match(r"[0-9]{1,12}(?:\.[0-9]{1,12})*", text or "")
     return tuple(map(int, match[0].split("."))) if match else ()
 
