@@ -102,6 +102,35 @@ def test_other_lines_of_a_shell_file_may_change():
     )
 
 
+@FORMATS
+def test_a_link_that_has_become_a_copy_loses_the_edit_too(convert):
+    script(
+        RX7900,
+        FORMAT_1
+        + BASHRC
+        + f"""
+        cp "$real" /tmp/old; gpumend fix --yes; {convert}
+        sed -i s/A=1/A=2/ ~/.bashrc; never test -L ~/.bashrc; chmod 400 ~/.bashrc
+        ends 1 'it is read-only' gpumend undo --yes; chmod 600 ~/.bashrc
+        ends 0 'Taken back' gpumend undo --yes
+        cmp /tmp/old "$real"; sed s/A=1/A=2/ /tmp/old | cmp - ~/.bashrc
+        """,
+    )
+
+
+def test_a_deleted_line_stays_deleted_and_closes_the_record():
+    said = script(
+        RX7900,
+        BASHRC
+        + """
+        gpumend fix --yes; sed -i /gpumend/d "$real"; cp "$real" /tmp/wanted
+        ends 0 'Taken back' gpumend undo --yes; cmp /tmp/wanted "$real"
+        ends 0 'There is nothing to undo' gpumend undo --yes
+        """,
+    )
+    assert "stays deleted. It was: export HSA_OVERRIDE_GFX_VERSION=10.3.0" in said
+
+
 def test_other_lines_of_a_system_file_may_change():
     with_sudo(
         NO_MODULE,

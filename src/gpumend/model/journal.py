@@ -29,6 +29,7 @@ class Change:
     rebuilds: bool = False
     separable: bool = False  # its other files come back, though some have been replaced since
     by_line: bool = False  # it edits lines of a text file, whose other lines are the user's
+    links: tuple[str, ...] = ()  # other names of that file, which may since have become copies
     undoing: bool = False  # an undo found it as gpumend had left it, and began to take it back
     added: tuple[str, ...] = ()  # the system's packages and modules that its command brought
     removed: tuple[str, ...] = ()  # and those that it took away
@@ -50,7 +51,7 @@ class Machine:
 
 @record
 class Record:
-    """`running` outlives its process only if that was killed."""
+    """One run that changed things. Its state stays `running` only if its process was killed."""
 
     id: int
     command: str
@@ -97,6 +98,6 @@ class Listed:
 
 @record
 class History:
-    """Oldest first."""
+    """The journal as `undo --list` shows it, oldest first."""
 
     records: tuple[Listed, ...]

@@ -31,7 +31,22 @@ class Assignment(NamedTuple):
         return f"{self.path}, line {self.number}"
 
 
-def _files(variables: Mapping[str, str], prefix: str | None) -> list[str]:
+class _Lines(NamedTuple):
+    """The first lines of a file."""
+
+    name: str
+    lines: list[str]
+
+
+class _File(NamedTuple):
+    name: str  # as the shell opens it
+    path: str  # with links followed
+    lines: list[str]  # none, if it has been read under another name
+    route: tuple[_Lines, ...]  # in each file that leads to it, what comes before its `source`
+
+
+def usual_names(variables: Mapping[str, str], prefix: str | None) -> list[str]:
+    """The start-up files that shells read unasked, with those of the environment at `prefix`."""
     reader, home = Reader(), os.path.expanduser("~")
     config = variables.get("XDG_CONFIG_HOME") or f"{home}/.config"
     paths = [f"{home}/{name}" for name in _HOME]
@@ -39,13 +54,14 @@ def _files(variables: Mapping[str, str], prefix: str | None) -> list[str]:
     paths += reader.glob(home, ".bashrc.d/*")
     for pattern in ("fish/config.fish", "fish/conf.d/*.fish", "environment.d/*.conf"):
         paths += reader.glob(config, pattern)
-    for pattern in ("bin/activate", "etc/conda/activate.d/*.sh") if prefix else ():
-        paths += reader.glob(prefix or "", pattern)
+    if prefix:
+        for pattern in ("bin/activate", "etc/conda/activate.d/*.sh"):
+            paths += reader.glob(prefix, pattern)
     return paths + [path for pattern in _SYSTEM for path in reader.glob("/etc", pattern)]
 
 
 def expand(text: str, name: str, variables: Mapping[str, str]) -> str:
-    """`name` itself comes out empty."""
+    """Fills in the variables of a text, as a shell would. `name` itself comes out empty."""
     text = re.sub(rf"\$\{{{name}:?\+[^{{}}]*(?:\$\{{{name}\}})?[^{{}}]*\}}", "", text)
     text = re.sub(r"(^|:)~(?=/)", lambda m: m[1] + os.path.expanduser("~"), text)
     return re.sub(
@@ -56,7 +72,7 @@ def expand(text: str, name: str, variables: Mapping[str, str]) -> str:
 
 
 def _plain_value(line: str, name: str, variables: Mapping[str, str]) -> str | None:
-    """The value, where the line does nothing but set that one variable."""
+    """Returns the value, if the line does nothing but set that one variable."""
     code = re.split(r"\s#", line, maxsplit=1)[0].strip().removesuffix(";")
     code = re.sub(rf";\s*export\s+{name}$", "", code)
     if re.search(r"[;&|<>`()\\]", code):
@@ -74,17 +90,23 @@ def _plain_value(line: str, name: str, variables: Mapping[str, str]) -> str | No
     return expand(words[0].partition("=")[2], name, variables)
 
 
+def _syntax_checker(path: str) -> list[str]:
+    name = os.path.basename(path)
+    if "zsh" in name or name in _ZSH:
+        return ["zsh", "-fn"]
+    if name.endswith(".fish"):
+        return ["fish", "--no-config", "-n"]
+    return ["bash", "-O", "extglob", "-n"]
+
+
 def _is_complete(path: str, lines: list[str]) -> bool:
-    """Whether these first lines of a file leave no block, function or quotation open, so that the
-    next one is always run. The shell itself is asked; with -n it runs nothing.
+    """Whether these first lines of a file leave no block, function or quotation open.
+
+    If so, the next line is always run. The shell itself is asked; with -n it runs nothing.
     """
     if path.endswith((".conf", "/environment")):
         return True
-    name = os.path.basename(path)
-    shell = (
-        ["fish", "--no-config", "-n"] if name.endswith(".fish") else ["bash", "-O", "extglob", "-n"]
-    )
-    shell = ["zsh", "-fn"] if "zsh" in name or name in _ZSH else shell
+    shell = _syntax_checker(path)
     try:
         text = os.fsencode("\n".join([*lines, ""]).replace("\r\n", "\n"))
         done = subprocess.run(
@@ -96,37 +118,52 @@ def _is_complete(path: str, lines: list[str]) -> bool:
     return not (done.returncode or done.stderr or last.rstrip().endswith(("\\", "&&", "||")))
 
 
-def assignments(
-    name: str, variables: Mapping[str, str], prefix: str | None
-) -> Iterator[Assignment]:
-    """In the usual start-up files, and in those that they source."""
-    # Each file comes with what must be complete for it to be run always.
-    queue: list[tuple[str, list[tuple[str, list[str]]]]] = [
-        (p, []) for p in _files(variables, prefix)
-    ]
+def _code(lines: list[str]) -> Iterator[tuple[int, str]]:
+    """Yields the index and the text of each line that is neither a comment nor an alias."""
+    for index, line in enumerate(lines):
+        text = line.lstrip("\ufeff").strip()
+        if not text.startswith(("#", "alias ")):
+            yield index, text
+
+
+def _start_up_files(variables: Mapping[str, str], prefix: str | None) -> Iterator[_File]:
+    """Yields the usual start-up files, and those that they source."""
+    queue: list[tuple[str, tuple[_Lines, ...]]] = [(n, ()) for n in usual_names(variables, prefix)]
     seen: set[str] = set()
-    sets = re.compile(rf"(?:^|[\s;])(?:{name}=|set\s+(?:-[-a-zA-Z]+\s+)+{name}\b)")
     while queue and len(seen) < _MAX_FILES:
-        given, route = queue.pop(0)
-        path = Reader().realpath(given)
+        name, route = queue.pop(0)
+        path = Reader().realpath(name)
         data = Reader().data(path, _MAX_BYTES + 1) if path not in seen else None
         seen.add(path)
         lines = os.fsdecode(data).split("\n") if data and len(data) <= _MAX_BYTES else []
-        for index, line in enumerate(lines):
-            text = line.lstrip("\ufeff").strip()
-            if text.startswith(("#", "alias ")):
-                continue
+        yield _File(name, path, lines, route)
+        for index, text in _code(lines):
             for word in re.findall(r"""(?:^|[\s;])(?:source|\.)\s+["']?([^"';\s]+)""", text):
-                other = expand(word, "", variables)
-                # On a line that opens a block, the block has to count as open.
-                before = [*lines[:index], *["{"] * bool(re.search(r"\bthen\b|\{\s", text))]
-                if os.path.isabs(other) and "\0" not in other:
-                    queue.append((other, [*route, (given, before)]))
+                sourced, before = expand(word, "", variables), lines[:index]
+                if re.search(r"\bthen\b|\{\s", text):  # the line itself opens a block
+                    before.append("{")
+                if os.path.isabs(sourced) and "\0" not in sourced:
+                    queue.append((sourced, (*route, _Lines(name, before))))
+
+
+def links_to(path: str, variables: Mapping[str, str], prefix: str | None) -> tuple[str, ...]:
+    """The other names by which shells come to the start-up file at `path`."""
+    files = _start_up_files(variables, prefix)
+    return tuple(dict.fromkeys(f.name for f in files if f.path == path and f.name != path))
+
+
+def assignments(
+    name: str, variables: Mapping[str, str], prefix: str | None
+) -> Iterator[Assignment]:
+    """Yields each line of the start-up files that sets the variable."""
+    sets = re.compile(rf"(?:^|[\s;])(?:{name}=|set\s+(?:-[-a-zA-Z]+\s+)+{name}\b)")
+    for file in _start_up_files(variables, prefix):
+        for index, text in _code(file.lines):
             if sets.search(text):
                 value = _plain_value(text, name, variables)
-                way = (*route, (given, lines[:index]))
-                is_sure = value is not None and all(_is_complete(*part) for part in way)
-                yield Assignment(path, index + 1, line, value, is_sure)
+                route = (*file.route, _Lines(file.name, file.lines[:index]))
+                is_plain = value is not None and all(_is_complete(*part) for part in route)
+                yield Assignment(file.path, index + 1, file.lines[index], value, is_plain)
 
 
 def is_imposed(name: str, host: Host) -> bool:

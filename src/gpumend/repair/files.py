@@ -126,6 +126,11 @@ def _take_attributes(source: str, target: str) -> None:
     shutil.copystat(source, target, follow_symlinks=False)
 
 
+def read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
 def write(path: str, data: bytes, like: str | None = None) -> None:
     """`like` is a file whose owner, mode and attributes it gets."""
     temporary = unfinished(path)

@@ -16,6 +16,7 @@ from gpumend.model.findings import Step
 from gpumend.model.settings import SELECTORS, EnvironmentSetting
 from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.reader import Reader
+from gpumend.probes.shell_files import links_to
 from gpumend.repair.journal.transaction import Transaction
 from gpumend.repair.packages import PackageChanger, Resolution, why_off_limits
 from gpumend.repair.variables import shell_edits
@@ -76,6 +77,7 @@ class Proposal:
         """`is_asked` says that the user has named this cause."""
         self._is_asked = is_asked
         self.repair, self._facts, self._interpreter = repair, facts, interpreter
+        self._prefix = interpreter.prefix if interpreter else None
         self.awaits = repair.awaits
         self._settings: list[EnvironmentSetting] = []
         self._files: dict[str, bytes] = {}
@@ -205,8 +207,7 @@ class Proposal:
             if isinstance(step.action, Run):
                 transaction.run(*self._root_step(step, step.action, dialog))
             elif isinstance(step.action, Edit):
-                path = os.path.realpath(step.action.path)
-                transaction.write_as_root(f"Edit {path}", path, _edited(step.action))
+                transaction.write_as_root(step.action.path, _edited(step.action))
         if self._changer:
             changer, resolution = self._changer
             changer.apply(resolution, transaction, f"Change packages for {cause}")
@@ -218,6 +219,6 @@ class Proposal:
         for path, content in self._files.items():
             if _read(path) != self._shown[path]:
                 raise ChangeError(f"{path} has changed since it was shown")
-            transaction.edit(path, content)
+            transaction.edit(path, content, links_to(path, os.environ, self._prefix))
         for name in self._removed:
             transaction.remove_variable(name)

@@ -21,6 +21,7 @@ from gpumend.repair.journal import identity
 
 FORMAT, VERSION = "gpumend-journal", 2
 BACKUPS = ".gpumend"  # in an environment with another file system or owner than the journal
+EDITED = "edited"  # in the store of a change by line, the file as gpumend wrote it
 
 
 class Journal:
@@ -64,7 +65,7 @@ class Journal:
         return max(self._numbers(), default=0) + 1
 
     def records(self) -> list[Record]:
-        """Oldest first. A folder with no record was left before anything changed."""
+        """Reads them all, oldest first. A folder without one was left before anything changed."""
         found = (_read(self.folder(number)) for number in self._numbers())
         return [record for record in found if record]
 
@@ -76,7 +77,7 @@ class Journal:
         )
 
     def store(self, record: Record, prefix: str | None) -> str:
-        """A place for the next change's backups. Packages are moved there, not copied."""
+        """Names a place for the next change's backups. Packages are moved there, not copied."""
         number = len(record.changes)
         if prefix and not self._can_hold(prefix):
             user = os.getuid() if hasattr(os, "getuid") else 0
@@ -91,7 +92,7 @@ class Journal:
         return is_one_disk and owners.host_of(prefix) == owners.host_of(self.root)
 
     def discard(self, record: Record) -> None:
-        """Forget it, with its backups."""
+        """Forgets a record, and deletes its backups."""
         for change in record.changes:
             clear(change.store)
         identity.remove_marker(record)

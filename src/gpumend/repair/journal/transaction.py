@@ -19,9 +19,8 @@ from gpumend.model.findings import Step
 from gpumend.model.journal import Change, Record
 from gpumend.repair import files, root
 from gpumend.repair.journal import effects, identity, swap
-from gpumend.repair.journal.records import Journal
+from gpumend.repair.journal.records import EDITED, Journal
 from gpumend.repair.undo.reversal import Undo
-from gpumend.repair.undo.user_changes import EDITED
 from gpumend.settings import hook
 
 Sources = Mapping[str, str | None]
@@ -40,7 +39,7 @@ def _on_signals(handler: Any) -> Iterator[None]:
 
 
 class Transaction:
-    """The caller holds the journal's lock."""
+    """Makes the changes of one record. The caller holds the journal's lock."""
 
     def __init__(self, journal: Journal, dialog: Dialog, command: str, python: str | None) -> None:
         self._journal, self._dialog = journal, dialog
@@ -91,8 +90,12 @@ class Transaction:
             self._settle()
 
     def _settle(self) -> None:
-        is_undone = all(change.undone for change in self.record.changes)
-        self._save(state="undone" if is_undone else "pending" if self.record.awaits else "done")
+        if not self.record.open_changes:
+            self._save(state="undone")
+        elif self.record.awaits:
+            self._save(state="pending")
+        else:
+            self._save(state="done")
 
     def awaits(self, cause: str, texts: Iterable[str]) -> None:
         pending, awaits = (*self.record.pending, cause), (*self.record.awaits, *texts)
@@ -154,22 +157,22 @@ class Transaction:
         self._exchange(change, stage_for_owner, within, marks=True)
 
     def write(self, text: str, contents: Mapping[str, bytes]) -> None:
-        """For gpumend's own files in an environment."""
+        """Writes gpumend's own files into an environment."""
         place = self.record.place
         is_roots = place and owners.host_of(place) != owners.host_of(self._journal.root)
         store = self._journal.store(self.record, place if is_roots else None)
         change = Change("files", text, store=store)
         self._exchange(change, partial(_stage, contents), (), marks=True)
 
-    def edit(self, path: str, content: bytes) -> None:
-        """Changes some lines of a file of the user's."""
+    def edit(self, path: str, content: bytes, links: tuple[str, ...] = ()) -> None:
+        """Changes some lines of a file of the user's. `links` are its other names."""
         store = self._journal.store(self.record, None)
 
         def stage(folder: str) -> Sources:
             files.write(f"{store}/{EDITED}", content, like=path)
             return _stage({path: content}, folder)
 
-        change = Change("files", f"Edit {path}", store=store, by_line=True)
+        change = Change("files", f"Edit {path}", store=store, by_line=True, links=links)
         self._exchange(change, stage, (), marks=identity.is_below(path, self.record.place))
 
     def _list_made(self, staged: str, path: str, store: str) -> None:
@@ -217,7 +220,7 @@ class Transaction:
             files.rename(staged, path)
 
     def remove_variable(self, name: str) -> None:
-        """One of the user's own, on Windows."""
+        """Removes one of the user's variables from Windows' registry."""
         from gpumend import win32
 
         text, before = f"Remove {name} from the user's variables", win32.stored_variable(name)
@@ -253,9 +256,19 @@ class Transaction:
         *earlier, change = self.record.changes
         self._save(changes=(*earlier, replace(change, **fields)))
 
-    def write_as_root(self, text: str, path: str, content: bytes) -> None:
+    def write_as_root(self, name: str, content: bytes) -> None:
+        """Replaces the content of a file of the system's, to which `name` may be a link."""
+        path = os.path.realpath(name)
+        links = () if name == path else (name,)
         store = self._journal.store(self.record, None)
-        change = Change("system-file", text, store=store, path=path, before=files.fingerprint(path))
+        change = Change(
+            "system-file",
+            f"Edit {path}",
+            store=store,
+            path=path,
+            before=files.fingerprint(path),
+            links=links,
+        )
         mode = os.stat(path).st_mode if change.before else 0o644
         with self._change(change):
             files.make_folders(store)

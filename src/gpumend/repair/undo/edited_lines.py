@@ -4,11 +4,30 @@ from __future__ import annotations
 
 import hashlib
 import os
+from collections.abc import Iterable
+from typing import NamedTuple
 
+from gpumend.model.dialog import Dialog
 from gpumend.repair import files
 
 _MAX_BYTES = 1 << 20
-_DISABLED = b"# disabled by gpumend: "  # as format 1 of the journal wrote it
+DISABLED = b"# disabled by gpumend: "  # as every format of the journal has written it
+
+
+class Reverted(NamedTuple):
+    """A file without gpumend's edit."""
+
+    content: bytes
+    deleted: list[bytes]  # the original lines that stay out, as the user has deleted gpumend's
+
+    def tell_deleted(self, path: str, dialog: Dialog) -> None:
+        for line in self.deleted:
+            text = line.decode(errors="backslashreplace").strip()
+            dialog.say(
+                f"The line that gpumend edited in {path} has been deleted since, and stays "
+                f"deleted. It was: {text}",
+                "note",
+            )
 
 
 def _read(path: str) -> bytes | None:
@@ -36,16 +55,31 @@ def _place(number: int, edited: list[bytes], lines: list[bytes]) -> int | None:
     return places[edited[:number].count(line)] if len(places) == edited.count(line) else None
 
 
-def reverted(before: bytes, after: bytes, now: bytes) -> bytes | None:
-    """`now`, less what turned `before` into `after`. None if those very lines have changed."""
+def _is_deleted(line: bytes, original: bytes, edited: list[bytes], lines: list[bytes]) -> bool:
+    """Whether a line that gpumend wrote is gone from `lines`, and has not merely been altered."""
+    if line in lines:
+        return False
+    new = set(lines) - set(edited)
+    if DISABLED in line or line == b"# " + original:
+        return not any(DISABLED.strip() in other or original.strip() in other for other in new)
+    return not new  # a line of code could have become any of them
+
+
+def reverted(before: bytes, after: bytes, now: bytes) -> Reverted | None:
+    """Takes out of `now` what turned `before` into `after`, unless those very lines are altered."""
     old, edited, lines = (text.split(b"\n") for text in (before, after, now))
-    replacements = {}
+    replacements, deleted = {}, []
     for number, originals in _edits(old, edited):
         if (place := _place(number, edited, lines)) is not None:
             replacements[place] = originals
-        elif any(lines.count(line) != old.count(line) for line in (edited[number], *originals)):
-            return None  # else the user has taken this one back by hand
-    return b"\n".join(new for n, line in enumerate(lines) for new in replacements.get(n, [line]))
+        elif all(lines.count(line) == old.count(line) for line in (edited[number], *originals)):
+            continue  # the user has taken this one back by hand
+        elif originals and _is_deleted(edited[number], originals[0], edited, lines):
+            deleted += originals
+        else:
+            return None
+    kept = (new for n, line in enumerate(lines) for new in replacements.get(n, [line]))
+    return Reverted(b"\n".join(kept), deleted)
 
 
 def _beginning(now: bytes, fingerprint: str) -> bytes | None:
@@ -63,14 +97,14 @@ def _beginning(now: bytes, fingerprint: str) -> bytes | None:
 def _with_disabled_lines(before: bytes, now: bytes, fingerprint: str) -> bytes | None:
     """`before` with the lines disabled that `now` has disabled, if that has the fingerprint."""
     disabled = {
-        line.replace(_DISABLED, b"", 1): line for line in now.split(b"\n") if _DISABLED in line
+        line.replace(DISABLED, b"", 1): line for line in now.split(b"\n") if DISABLED in line
     }
     after = b"\n".join(disabled.get(line, line) for line in before.split(b"\n"))
     return after if hashlib.sha256(after).hexdigest() == files.content_of(fingerprint) else None
 
 
-def without_edit(path: str, original: str | None, edited: str, fingerprint: str) -> bytes | None:
-    """The content that takes the edit out of `path`, if it can be told from the rest.
+def without_edit(path: str, original: str | None, edited: str, fingerprint: str) -> Reverted | None:
+    """Takes the edit out of the content of `path`, if it can be told from the rest.
 
     `original` and `edited` are the copies from before and after the edit. Format 1 of the journal
     kept only the `fingerprint` of the latter.
@@ -84,3 +118,9 @@ def without_edit(path: str, original: str | None, edited: str, fingerprint: str)
         or _with_disabled_lines(before, now, fingerprint)
     )
     return None if after is None else reverted(before, after, now)
+
+
+def copies(path: str, links: Iterable[str]) -> list[str]:
+    """The files that stand where there were links to `path`, as `sed -i` leaves them."""
+    found = dict.fromkeys(os.path.realpath(link) for link in links if os.path.isfile(link))
+    return [copy for copy in found if copy != os.path.realpath(path)]

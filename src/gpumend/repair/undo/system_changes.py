@@ -40,7 +40,8 @@ def command(undoing: Undoing) -> list[str]:
     if change.is_irreversible:
         return [] if effects.is_in_effect(change, boot) is False else [_what_stays(change)]
     undoing.begin()
-    for words in (change.command,) if change.rebuilds else change.undo:
+    commands = (change.command,) if change.rebuilds else change.undo
+    for words in commands:
         try:
             _as_root([words], undoing.dialog, change.undo_stdin)
         except ChangeError:
@@ -61,23 +62,16 @@ def _what_stays(change: Change) -> str:
     return text
 
 
-def _without_edit(change: Change) -> bytes | None:
+def _without_edit(change: Change, path: str) -> edited_lines.Reverted | None:
     original = f"{change.store}/old" if change.before else None
-    return edited_lines.without_edit(
-        change.path, original, f"{change.store}/new", change.after or ""
-    )
-
-
-def _content(path: str) -> bytes:
-    with open(path, "rb") as file:
-        return file.read()
+    return edited_lines.without_edit(path, original, f"{change.store}/new", change.after or "")
 
 
 def _has_edit(change: Change) -> bool:
     if files.fingerprint(change.path) == change.after:
         return True
-    merged = _without_edit(change)
-    return merged is not None and merged != _content(change.path)
+    merged = _without_edit(change, change.path)
+    return merged is not None and merged.content != files.read(change.path)
 
 
 def system_file(undoing: Undoing) -> list[str]:
@@ -86,12 +80,17 @@ def system_file(undoing: Undoing) -> list[str]:
     now = files.fingerprint(path)
     if os.path.lexists(temporary):
         _as_root([("rm", "-f", temporary)], dialog)
-    if now == change.before or change.after is None:
+    if change.after is None:
+        return []
+    for copy in edited_lines.copies(path, change.links):
+        if reasons := _merge(undoing, copy):
+            return reasons
+    if now == change.before:
         return []
     if reasons := swap.unusable_backup(path, backup, change.before):
         return reasons
     if now != change.after:
-        return _merge(undoing)
+        return _merge(undoing, path)
     undoing.begin()
     if change.before:
         _as_root(root.replacing(path, backup, os.stat(path).st_mode), dialog)
@@ -100,19 +99,21 @@ def system_file(undoing: Undoing) -> list[str]:
     return [] if files.fingerprint(path) == change.before else [f"{path} did not come back"]
 
 
-def _merge(undoing: Undoing) -> list[str]:
-    """For a file that has been changed since, whose other lines stay as they are now."""
+def _merge(undoing: Undoing, name: str) -> list[str]:
+    """Takes the edit out of a file that has been changed since. Its other lines stay."""
     change = undoing.change
-    path, merged = os.path.realpath(change.path), _without_edit(change)
+    path = os.path.realpath(name)
+    merged = _without_edit(change, path)
     if merged is None:
         kept = f"; the original is kept as {change.store}/old" if change.before else ""
-        return [f"{change.path} has been changed since{kept}"]
-    if merged != _content(path):
+        return [f"{name} has been changed since{kept}"]
+    if merged.content != files.read(path):
         undoing.begin()
-        undoing.dialog.diff(path, _content(path), merged)
-        files.write(source := f"{change.store}/merged", merged)
+        undoing.dialog.diff(path, files.read(path), merged.content)
+        files.write(source := f"{change.store}/merged", merged.content)
         _as_root(root.replacing(path, source, os.stat(path).st_mode), undoing.dialog)
-    return [] if merged == _content(path) else [f"{path} did not come back"]
+    merged.tell_deleted(path, undoing.dialog)
+    return [] if merged.content == files.read(path) else [f"{path} did not come back"]
 
 
 def variable(undoing: Undoing) -> list[str]:

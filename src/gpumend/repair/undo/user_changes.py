@@ -10,14 +10,17 @@ from typing import NamedTuple
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError
 from gpumend.model.journal import Change, Record
+from gpumend.probes.shell_files import usual_names
 from gpumend.repair import files
 from gpumend.repair.journal import identity, swap
+from gpumend.repair.journal.records import EDITED
 from gpumend.repair.undo import edited_lines
-
-EDITED = "edited"  # in the store of a change by line, the file as gpumend wrote it
+from gpumend.repair.undo.edited_lines import Reverted
 
 
 class Undoing(NamedTuple):
+    """One change that is being taken back."""
+
     record: Record
     change: Change
     dialog: Dialog
@@ -25,7 +28,7 @@ class Undoing(NamedTuple):
 
 
 def listed(change: Change) -> swap.Swap | None:
-    """None where the change never got as far as touching a file."""
+    """Reads a change's list of files. It has none if it never got as far as touching one."""
     path = f"{change.store}/files.json"
     try:
         with open(path, "rb") as file:
@@ -80,8 +83,13 @@ def exchange(undoing: Undoing) -> list[str]:
         return _away(record.place)
     if (found := listed(change)) is None:
         return []
-    if change.by_line and found.entries and (merged := _without_edit(change, found)) is not None:
-        return _write_merged(undoing, found.entries[0], merged)
+    if change.by_line and found.entries:
+        entry = found.entries[0]
+        if reasons := _revert_copies(undoing, entry):  # first, as the rest uses up the backup
+            return reasons
+        is_changed = files.fingerprint(entry.path) not in (entry.before, entry.after)
+        if is_changed and (merged := _without_edit(change, entry, entry.path)):
+            return _revert_changed(undoing, entry, merged)
     if reasons := _why_not_here(undoing, found):
         return reasons
     if change.separable:
@@ -102,28 +110,70 @@ def _less_replaced(found: swap.Swap, dialog: Dialog) -> swap.Swap:
     return found._replace(entries=entries)
 
 
-def _without_edit(change: Change, found: swap.Swap) -> bytes | None:
-    """None unless the file has been changed since, and only in other lines than gpumend's."""
-    entry, backup = found.entries[0], f"{change.store}/0"
-    if entry.after is None or files.fingerprint(entry.path) in (entry.before, entry.after):
-        return None
-    if swap.unusable_backup(entry.path, backup, entry.before):
-        return None
-    return edited_lines.without_edit(entry.path, backup, f"{change.store}/{EDITED}", entry.after)
+def _original(change: Change, entry: swap.Entry) -> str | None:
+    """Finds a file that has the content from before the edit."""
+    for path in (f"{change.store}/0", entry.path):
+        if not swap.unusable_backup(entry.path, path, entry.before):
+            return path
+    return None
 
 
-def _write_merged(undoing: Undoing, entry: swap.Entry, merged: bytes) -> list[str]:
+def _without_edit(change: Change, entry: swap.Entry, path: str) -> Reverted | None:
+    original = _original(change, entry)
+    if entry.after is None or original is None:
+        return None
+    return edited_lines.without_edit(path, original, f"{change.store}/{EDITED}", entry.after)
+
+
+def _copies_for_format_1(undoing: Undoing, entry: swap.Entry) -> list[str]:
+    """Format 1 recorded no links, so the start-up files that have the edit stand for them."""
+    names = usual_names(os.environ, None)
+    if entry.path in map(os.path.realpath, names):
+        return []
+    edited = [listed(change) for change in undoing.record.open_changes if change.by_line]
+    own = {one.path for found in edited if found for one in found.entries}
+    return [
+        path
+        for path in edited_lines.copies(entry.path, names)
+        if path not in own and os.access(path, os.R_OK)
+        if edited_lines.DISABLED in files.read(path) and _without_edit(undoing.change, entry, path)
+    ]
+
+
+def _revert_copies(undoing: Undoing, entry: swap.Entry) -> list[str]:
+    """A link that has been replaced by a copy of the edited file has the edit too."""
+    if undoing.record.machine is None:
+        copies = _copies_for_format_1(undoing, entry)
+    else:
+        copies = edited_lines.copies(entry.path, undoing.change.links)
+    for path in copies:
+        merged = _without_edit(undoing.change, entry, path)
+        if merged is None:
+            return [
+                f"{path} is no longer a link to {entry.path}, and may still have gpumend's edit"
+            ]
+        if reasons := _write_merged(undoing, path, merged):
+            return reasons
+    return []
+
+
+def _revert_changed(undoing: Undoing, entry: swap.Entry, merged: Reverted) -> list[str]:
     path = os.path.realpath(entry.path)
-    with open(path, "rb") as file:
-        now = file.read()
-    if now == merged:
-        is_known = identity.is_from_here(undoing.record) or undoing.change.undoing
-        return [] if is_known else [f"{path} does not have gpumend's edit here"]
-    if why := files.why_protected(path):
-        return [f"{path} still has gpumend's edit, since {why}"]
-    undoing.begin()
-    undoing.dialog.diff(path, now, merged)
-    files.write(path, merged, like=path)
+    is_known = identity.is_from_here(undoing.record) or undoing.change.undoing
+    if not is_known and files.read(path) == merged.content:
+        return [f"{path} does not have gpumend's edit here"]
+    return _write_merged(undoing, path, merged)
+
+
+def _write_merged(undoing: Undoing, path: str, merged: Reverted) -> list[str]:
+    now = files.read(path)
+    if now != merged.content:
+        if why := files.why_protected(path):
+            return [f"{path} still has gpumend's edit, since {why}"]
+        undoing.begin()
+        undoing.dialog.diff(path, now, merged.content)
+        files.write(path, merged.content, like=path)
+    merged.tell_deleted(path, undoing.dialog)
     return []
 
 
@@ -167,7 +217,7 @@ def folder(undoing: Undoing) -> list[str]:
 
 
 def _is_leftover(path: str, top: str) -> bool:
-    """Python's and uv's own, which hold nothing that they would not make again."""
+    """Whether it is a file that Python or uv has left, and would make again."""
     is_cache = path.endswith(".pyc") and os.path.dirname(path).endswith("/__pycache__")
     return is_cache or (path == f"{top}/.lock" and not os.path.getsize(path))
 
@@ -200,7 +250,7 @@ def _remove_made(undoing: Undoing, made: swap.Swap) -> list[str]:
 
 
 def _remove_made_folders(change: Change) -> None:
-    """Those that are empty, up to `before`, which is the deepest folder that was there."""
+    """Removes the empty folders up to `before`, which is the deepest one that was there."""
     path = change.path
     while path != change.before and path.startswith(change.before or change.path):
         with suppress(OSError):
