@@ -1,4 +1,4 @@
-"""The status codes of CUDA, HIP, HSA, NVML and their libraries, and NVIDIA's Xids."""
+"""The status codes of CUDA, HIP, HSA, NVML and their libraries."""
 
 from __future__ import annotations
 
@@ -8,38 +8,36 @@ from typing import Any
 from gpumend.knowledge.patterns import squash
 from gpumend.knowledge.tables import rows, sections
 from gpumend.model.causes import Cause
-from gpumend.model.log import Meaning
-from gpumend.vendors.nvidia import tables as nvidia
+from gpumend.model.log import AMBIGUOUS, HARMLESS, Circumstance, Meaning
 
 # A library's status is often only the result of a fault in the runtime below it.
 _RUNTIMES = ("cuda_runtime", "cuda_driver", "cuda_runtime_old", "hip", "hsa", "nvml")
-_XIDS = {
-    "hardware": ((Cause.GPU_FAULT,), 8),
-    "either": ((Cause.GPU_FAULT, Cause.APP_BUG), 6),
-    "application": ((Cause.APP_BUG, Cause.GPU_FAULT), 5),
-    "benign": ((Cause.NOISE_HARMLESS,), 1),
-}
+
+
+def _weight(family: str, causes: tuple[Cause, ...]) -> int:
+    if causes[0] == Cause.NOISE_HARMLESS:
+        return HARMLESS
+    if causes[0] == Cause.APP_BUG:
+        return 4
+    if len(causes) == 1:
+        return 7
+    return AMBIGUOUS if family in _RUNTIMES else 4
 
 
 def _meaning(family: str, row: dict[str, Any]) -> Meaning | None:
-    causes = tuple(row["causes"])
+    causes = tuple(map(Cause, row["causes"]))
     if not causes:
         return None
-    is_specific = len(causes) == 1 and causes != (Cause.APP_BUG,)
-    weight = 7 if is_specific else 5 if family in _RUNTIMES and causes[0] != Cause.APP_BUG else 4
-    under_zluda = (
-        Cause.ZLUDA_CUDNN_UNAVAILABLE
-        if family.startswith("cudnn")
-        else Cause.ZLUDA_UNSUPPORTED_CALL
-    )
-    is_cuda = (
-        family.startswith(("cu", "nvrtc")) and Cause.GPU_OUT_OF_MEMORY not in causes[:is_specific]
-    )
-    when = (("zluda", (under_zluda, *causes)),) if is_cuda else ()
-    note = f"{row['name']} is status {row['code']}" + (
-        f": {row['message']}" if "message" in row else ""
-    )
-    return Meaning(causes, 1 if causes[0] == Cause.NOISE_HARMLESS else weight, note, when)
+    note = f"{row['name']} is status {row['code']}"
+    if "message" in row:
+        note += f": {row['message']}"
+    meaning = Meaning(causes, _weight(family, causes), note)
+    if not family.startswith(("cu", "nvrtc")) or causes == (Cause.GPU_OUT_OF_MEMORY,):
+        return meaning
+    # Under ZLUDA, a CUDA call most often fails because ZLUDA does not implement it.
+    is_cudnn = family.startswith("cudnn")
+    lacking = Cause.ZLUDA_CUDNN_UNAVAILABLE if is_cudnn else Cause.ZLUDA_UNSUPPORTED_CALL
+    return meaning._replace(when=((Circumstance.ZLUDA, (lacking, *causes)),))
 
 
 def _plain(name: str) -> str:
@@ -59,12 +57,7 @@ def by_name(name: str) -> Meaning | None:
 
 
 def by_number(families: tuple[str, ...], code: int) -> Meaning | None:
-    """From the first of `families` that has it: CUDA and cuDNN have each renumbered once."""
-    if families == ("xid",):
-        xid = nvidia.xid(str(code))
-        return (
-            Meaning(*_XIDS[xid.kind], f"Xid {code}: {xid.meaning}; {xid.action}") if xid else None
-        )
+    """Asks each of `families` in turn, because CUDA and cuDNN have each renumbered once."""
     found = ((f, row) for f in families for row in rows("error_codes", f) if row["code"] == code)
     return next((_meaning(*pair) for pair in found), None)
 
@@ -77,7 +70,7 @@ def _messages(families: tuple[str, ...]) -> list[tuple[str, str, dict[str, Any]]
 
 
 def by_message(families: tuple[str, ...], text: str) -> Meaning | None:
-    """The longest of those libraries' own messages that `text` holds."""
+    """Looks up the longest of those libraries' own messages that `text` holds."""
     text = squash(text)
     return next(
         (_meaning(f, row) for message, f, row in _messages(families) if message in text), None

@@ -15,6 +15,7 @@ _TOKEN = re.compile(r"(\*\*|[*~#]|\{[^}]*\})")
 
 
 def squash(text: str) -> str:
+    """Gives the form in which text and patterns are compared."""
     text = text.lower().replace("\\", "/").replace("\uff1a", ":")
     for character in _IGNORED:  # ten times as fast as str.translate
         text = text.replace(character, "")
@@ -31,7 +32,7 @@ def _regex(source: str) -> str:
 
 
 class Pattern:
-    """Compiled only when its longest fixed part occurs, which few do in any one log."""
+    """A pattern is compiled only when its longest fixed part occurs, as few do in one log."""
 
     def __init__(self, source: str) -> None:
         self.source = source

@@ -25,6 +25,7 @@ _TERMINAL = re.compile(
 )
 _LOST_ESCAPE = re.compile(r"(?:\^\[|[\ufffd\u241b\u2190])?\[[0-9]{1,2}(?:;[0-9]{1,3}){0,5}m")
 _ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|x1b|033|[nrt"\\/])')
+_ESCAPES = {"n": _SOFT_BREAK, "r": _SOFT_BREAK, "t": " ", "x1b": "\x1b", "033": "\x1b"}
 _ESCAPED_LINE = re.compile(
     r"""(?m)^(?=[^\n]{0,300}?(?:":|="|\bb['"]|^ *['"]|\(['"]))[^\n]*\\[^\n]*"""
 )
@@ -36,7 +37,7 @@ _PREFIXES = (
     r"std(?:out|err) [FP](?= )",  # Kubernetes
     r"(?:[A-Z][a-z]{2} [ \d]\d [0-9:]{8} )?[\w.-]{1,64} (?:kernel|[\w.-]{1,32}\[\d+\]):",  # syslog
     r"\[(?: *\d+\.\d+|[0-9:.]{8,12}|[A-Z][a-z]{2} [\w :]{17,21})\]",  # dmesg, and clocks
-    r"\[(?:rank|default)\d+\]:|\[\d+,\d+\]<std(?:out|err)>:|\d{1,4}:(?= )",  # torchrun, MPI, srun
+    r"\[(?:rank|default)\d+\]:|\[\d+,\d+\]<std(?:out|err)>:|\d{1,4}:(?= )",  # launchers of ranks
     r"\([\w. ]{0,40}pid=\d+[^)\n]{0,40}\)",  # Ray and vLLM
     r"[a-z][\w.-]{0,40}[-_]\d{1,2} {1,40}\||#\d{1,3} \d+\.\d+",  # Compose and BuildKit
 )
@@ -46,18 +47,12 @@ _LETTERS = bytes(byte if 97 <= byte <= 122 else 32 for byte in range(256))
 
 def _unescape(match: re.Match[str]) -> str:
     code = match[0][1:]
-    if code[0] == "u":
-        character = chr(int(code[1:], 16))
-        return (
-            _SOFT_BREAK
-            if character == "\n"
-            else "?"
-            if "\ud800" <= character <= "\udfff"
-            else character
-        )
-    return {"n": _SOFT_BREAK, "r": _SOFT_BREAK, "t": " ", "x1b": "\x1b", "033": "\x1b"}.get(
-        code, code
-    )
+    if not code.startswith("u"):
+        return _ESCAPES.get(code, code)
+    character = chr(int(code[1:], 16))
+    if "\ud800" <= character <= "\udfff":  # half of a pair, which cannot be printed
+        return "?"
+    return _SOFT_BREAK if character == "\n" else character
 
 
 def _unescape_line(line: re.Match[str]) -> str:
@@ -88,6 +83,8 @@ def _clean(text: str) -> str:
 
 
 class Window:
+    """A cleaned stretch of the log, in the forms that are searched."""
+
     def __init__(self, raw: str, first_line: int) -> None:
         self._original = _clean(raw)
         self._first_line = first_line
@@ -102,7 +99,7 @@ class Window:
 
     @cached_property
     def lower(self) -> str:
-        """In ASCII, so that every character keeps its place."""
+        """The text is made lower-case ASCII, so that every character keeps its place."""
         return self.text.encode("ascii", "replace").lower().decode()
 
     @cached_property
@@ -115,7 +112,8 @@ class Window:
         if len(self.text) < _LARGE:
             return True
         absent = sum(word not in self._vocabulary for word in words)
-        return absent <= (len(words) > 3)  # a wrap may have split one word of a long message
+        allowance = 1 if len(words) > 3 else 0  # a wrap may have split one word of a long message
+        return absent <= allowance
 
     def search(self, pattern: Pattern) -> Iterator[re.Match[str]]:
         if self.may_hold(pattern.words) and pattern.anchor in self.squashed:
@@ -139,7 +137,7 @@ class Window:
         return [(number, part) for number, line in numbered for part in line.split(_SOFT_BREAK)]
 
     def quote(self, start: int, end: int, *, squashed: bool = False) -> Quote:
-        """The lines that hold a match, as they were written, cut to what is around it."""
+        """Quotes the lines that hold a match as they were written, cut to what is around it."""
         starts = self._squashed_starts if squashed else self._starts
         first, last = (bisect_right(starts, at) - 1 for at in (start, max(start, end - 1)))
         number, line = self._as_written[first]
@@ -149,15 +147,15 @@ class Window:
         skip = max(0, column - 40) if len(line) > _QUOTE else 0
         rest = (part[:_QUOTE] for _, part in self._as_written[first + 1 : min(last, first + 3) + 1])
         text = " ".join(" ".join((line[skip : skip + 2 * _QUOTE], *rest)).split())
-        return Quote(
-            number,
-            "..." * bool(skip) + text[:_QUOTE] + "..." * (len(text) > _QUOTE),
-            self._starts[first] + column,
-        )
+        if len(text) > _QUOTE:
+            text = f"{text[:_QUOTE]}..."
+        if skip:
+            text = f"...{text}"
+        return Quote(number, text, self._starts[first] + column)
 
 
 def windows(pieces: Iterable[str]) -> Iterator[Window]:
-    """Each begins with the end of the one before, so that no message is cut in two."""
+    """Each window begins with the end of the one before, so that no message is cut in two."""
     carried, line = "", 1
     for piece in filter(None, pieces):
         text = carried + piece

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from gpumend.knowledge import error_codes
 from gpumend.logs.cleaning import Window
+from gpumend.logs.interfaces import every_part
 from gpumend.model.log import Meaning
 
 # These are matched in lower case, and each begins with plain letters, which re finds quickly.
@@ -26,8 +28,7 @@ _RUNTIME = ("cuda_runtime", "cuda_runtime_old", "cuda_driver")
 _CALL_FAILED = r"\w{3,30}(?:\([^\n]{0,80}?\))?\W{1,3}(?:returned|failed|err(?:or)?\b)"
 _WORD = r"(?:error|failure|failed|(?<!cuda )status)\b"
 # How programs introduce a status, and the tables that it may be from.
-_SPEAKERS = (
-    (r"xid(?<!\wxid)(?<!ing xid)(?: \([^)\n]{0,40}\):| errors?:?|[ =:])", ("xid",)),
+_INTRODUCTIONS = (
     (
         rf"cuda(?:(?:rt)?(?:[ _](?:runtime|driver|api|call|init)){{0,2}}[ "
         rf"_]?{_WORD}|{_CALL_FAILED})",
@@ -56,7 +57,7 @@ _NUMBER = re.compile(
 
 
 def find_codes(window: Window, seen: set[str]) -> Iterator[tuple[Meaning, int, int]]:
-    """Each meaning with its place. `seen` holds the texts that are already looked up."""
+    """Yields each meaning with its place. `seen` holds the texts that are already looked up."""
     text = window.lower
     for form in _NAMES:
         for match in re.finditer(form, text):
@@ -67,25 +68,38 @@ def find_codes(window: Window, seen: set[str]) -> Iterator[tuple[Meaning, int, i
                 _remember(seen, name)
                 if meaning := error_codes.by_name(name):
                     yield meaning, *match.span()
-    for speaker, families in _SPEAKERS:
-        for match in re.finditer(speaker, text):
+    for introduction, look_up in _readers():
+        for match in re.finditer(introduction, text):
             rest = text[match.end() : match.end() + 160].partition("\n")[0]
             if (key := match[0] + rest) not in seen:
                 _remember(seen, key)
-                if meaning := _look_up(families, rest):
+                if meaning := look_up(rest):
                     yield meaning, match.start(), match.end() + len(rest)
 
 
-def _look_up(families: tuple[str, ...], rest: str) -> Meaning | None:
+def _readers() -> Iterator[tuple[str, Callable[[str], Meaning | None]]]:
+    """Yields the words that introduce a status, with the reader of the text after them."""
+    for part in every_part():
+        if part.status_introduction:
+            yield part.status_introduction, partial(_by_number, part.status)
+    for introduction, families in _INTRODUCTIONS:
+        yield introduction, partial(_library_status, families)
+
+
+def _library_status(families: tuple[str, ...], rest: str) -> Meaning | None:
     """Words outrank a number, whose meaning has changed between releases."""
-    if families != ("xid",):
-        if re.search("|".join(_NAMES), rest):
-            return None
-        if meaning := error_codes.by_message(families, rest):
-            return meaning
+    if re.search("|".join(_NAMES), rest):
+        return None
+    by_words = error_codes.by_message(families, rest)
+    return by_words or _by_number(partial(error_codes.by_number, families), rest)
+
+
+def _by_number(look_up: Callable[[int], Meaning | None], rest: str) -> Meaning | None:
     number = _NUMBER.match(rest)
-    code = int(number[1], 16 if "x" in number[1] else 10) if number else 0
-    return error_codes.by_number(families, code) if code else None
+    if not number:
+        return None
+    code = int(number[1], 16 if "x" in number[1] else 10)
+    return look_up(code) if code else None
 
 
 def _remember(seen: set[str], text: str) -> None:

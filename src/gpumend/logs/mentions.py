@@ -1,135 +1,115 @@
-"""The values that tools print about a machine: cards, versions, packages and variables."""
+"""Finds the values that tools print about a machine: cards, versions, packages and variables."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache, cached_property
 
+from gpumend.knowledge import cards
+from gpumend.knowledge.signatures import MentionForm, mention_forms, package_names
 from gpumend.logs.cleaning import Window
+from gpumend.model.log import Kind, Mention, Topic
 
-_V = r"([0-9]{1,4}(?:\.[0-9]{1,5}){1,3})"
-_DRIVER = r"([0-9]{3}\.[0-9]{1,3}(?:\.[0-9]{1,2})?)"
-_GFX = r"(gfx[0-9][0-9a-f]{2,3})(?![0-9a-f])"
-_BUILD = r"([0-9]{1,2}\.[0-9][\w.+]{0,50})"
-_PACKAGE = (
-    r"(torch(?:vision|audio)?|tensorflow(?:[-_](?:gpu|cpu|rocm|intel))?|jax(?:lib|[-_]cuda1[0-9][-_]p\w{3,5})?"
-    r"|onnxruntime(?:[-_][a-z]{3,9})?|cupy(?:[-_](?:cuda|rocm)[\w-]{1,8})?|numpy)"
-)
-# A kind, lower-case words of which one must be in the text, and a pattern whose groups are values.
-_FORMS = (
-    (
-        "card",
-        "geforce rtx gtx tesla quadro titan",
-        r"\b((?:RTX|GTX|GeForce (?:GT|MX)|Tesla|Quadro(?: RTX)?|TITAN) ?(?:PRO "
-        r")?[A-Z]{0,2}[0-9]{2,4}[a-zM]?(?: ?Ti)?(?: SUPER| Ada)?)\b",
-    ),
-    ("card", "nvidia", r"\bNVIDIA ((?:[AHBL]|GH|GB)[0-9]{1,3}[SG]?)\b"),
-    (
-        "card",
-        "radeon instinct",
-        r"\b(Radeon(?:\(TM\))? (?:RX |AI PRO |PRO |Pro )[A-Z]?[0-9]{3,4}[MS]?(?: ?XTX?| "
-        r"GRE)?|Radeon(?:\(TM\))? [0-9]{3,4}[MS]|Instinct MI[0-9]{2,3}[AX]?)\b(?!/)",
-    ),
-    ("pci id", "pci", r"PCI ID: (10de):([0-9a-f]{4})"),
-    (
-        "architecture",
-        "capability",
-        r"(?:with CUDA capability sm_([0-9]{1,2})([0-9])\b|(?:is of cuda capability|, compute "
-        r"capability:?|GPU has compute capability) ([0-9]{1,2})\.([0-9]))",
-    ),
-    (
-        "architecture",
-        "gfx",
-        r"(?:GPU arch ?: ?|Name: +|gcnArchName: +|AMDGPU version ?: |AMDGPU ISA |gpu_type=|AMD "
-        rf"arch: |compute=|too old |amdgpu \[[0-9]\] |Device [0-9]+: [^\n]{{0,60}}?, ){_GFX}",
-    ),
-    (
-        "architecture",
-        "gfx",
-        rf'(?:Cannot read|Could not load) "?[^\n ]{{0,200}}?TensileLibrary_lazy_{_GFX}',
-    ),
-    (
-        "code",
-        "capabilities",
-        r"supports CUDA capabilities ((?:(?:sm|compute)_[0-9]{2,3}a?\s?){1,24})",
-    ),
-    ("driver", "driver", rf"(?i)(?:\| +NVIDIA-SMI [0-9.]+ +|Nvidia )Driver Version ?: +{_DRIVER}"),
-    (
-        "kernel module",
-        "kernel",
-        r"(?:NVIDIA UNIX (?:x86_64|aarch64|(Open)) Kernel Module(?: for \w+)? +|kernel reported "
-        rf"version is: ){_DRIVER}",
-    ),
-    (
-        "driver library",
-        "version",
-        rf"(?:libcuda reported version is:|NVML library version:) {_DRIVER}",
-    ),
-    ("driver's CUDA", "cuda", rf"Driver Version: +[0-9.]+ +CUDA Version: +{_V}"),
-    ("driver's CUDA", "found", r"too old \(found version ([0-9]{1,2})0([0-9])0\)"),
-    (
-        "package",
-        "torch tensorflow jax onnxruntime cupy numpy",
-        rf"(?im)(?<![\w./-])(?:py)?{_PACKAGE}(?:==| {{1,60}}|\nVersion: |: {{1,30}}){_BUILD}"
-        r"(?: +[^\s(]+){0,2} *$",
-    ),
-    (
-        "package",
-        "version",
-        rf"(?i)\b(?:py)?(torch|tensorflow)(?: version|\.__version__) {{0,30}}[:=] *{_BUILD}",
-    ),
-    ("package", "torch", r"\b(torch)-([0-9.]{3,8}\+[a-z0-9.]{3,12})(?= CPU| CUDA:|\n)"),
-    (
-        "torch's CUDA",
-        "build",
-        r"CUDA used to build PyTorch *: ([0-9.]{3,8}|None|Could not collect|N/A)",
-    ),
-    ("torch's ROCm", "build", rf"ROCM used to build PyTorch *: {_V}"),
-    (
-        "variable",
-        "visible override",
-        r"\b((?:CUDA|HIP|ROCR)_VISIBLE_DEVICES|HSA_OVERRIDE_GFX_VERSION)(?:=|: ?)"
-        r"""(?:["']([^"'\n]{0,40})["']|(-?[0-9][0-9.,]{0,30}|gfx\w+))""",
-    ),
-    ("package", "successfully", rf"Successfully installed [^\n]{{0,2000}}?\b(torch)-{_BUILD}"),
-    ("driver", "driver", rf"(?:(?m:^) *Driver Version {{2,60}}: |<driver_version>){_DRIVER}"),
-    ("driver's CUDA", "cuda", rf"(?:CUDA Version {{2,60}}: |<cuda_version>){_V}"),
-    (
-        "kernel",
-        "linux uname",
-        r"(?:Linux(?: version| [\w.<>-]{1,64}) |uname -r\n)([0-9]\.[0-9]+\.[0-9]+[\w.+-]*)",
-    ),
-    (
-        "built for kernel",
-        "installed",
-        r"nvidia[\w-]*[/,] ?[0-9.]+, ([0-9][\w.+-]+), \w+: installed",
-    ),
-    ("nvcc", "compilation", rf"Cuda compilation tools, release {_V}"),
-    ("missing library", "shared", r"\b(lib[\w+-]{1,40}\.so[.0-9]{0,16})'?: cannot open shared"),
-    (
-        "library file",
-        "lib",
-        r"(?m)(?:^| )(/[\w./+-]{1,200}/(lib(?:cu|nv|amd|hip|roc)[\w-]{1,30}\.so[.0-9]{0,16})) *$",
-    ),
-)
-# Advice, as in "try CUDA_VISIBLE_DEVICES=0", is no fact, nor is a package that is only wanted.
+SITE = "the environment"  # stands for the folder of a package, which a log does not give
+_MOST_OF_A_KIND = 40
+_MOST_CARDS = 8  # looking up a name is slow
+# Advice, as in "try setting X=0", is no fact, nor is a package that is only wanted.
 _ADVICE = re.compile(r"(?i)\b(?:try|consider|e\.g|example|you (?:can|may)|to override)\b")
 _WANTED = re.compile(
     r"(?i)\b(?:install|uninstalling|require\w*|collecting|for|with|depends on)\b|^ *- $"
 )
-_NOT_A_FACT = {"variable": _ADVICE, "card": _ADVICE, "package": _WANTED}
+_NOT_A_FACT: dict[str, re.Pattern[str]] = {
+    Kind.VARIABLE: _ADVICE,
+    Kind.CARD: _ADVICE,
+    Kind.PACKAGE: _WANTED,
+}
 
 
-def find_mentions(window: Window) -> Iterator[tuple[str, tuple[str, ...], int, int]]:
-    text = window.text
-    for kind, hints, form in _FORMS:
-        if not any(window.may_hold([hint]) for hint in hints.split()):
-            continue
-        for match in re.finditer(form, text):
-            before = text[max(0, match.start() - 120) : match.start()].rpartition("\n")[2]
-            if not (kind in _NOT_A_FACT and _NOT_A_FACT[kind].search(before)):
-                yield (
-                    kind,
-                    tuple(value for value in match.groups() if value is not None),
-                    *match.span(),
-                )
+def _listed_package() -> MentionForm:
+    """Gives the form of a line of pip's or conda's list. conda puts "py" before some names."""
+    names = package_names()
+    return MentionForm(
+        Kind.PACKAGE.value,
+        Topic.BUILD,
+        [re.split("[^a-z]", name)[0] for name in names],
+        rf"(?im)(?<![\w./-])(?:py)?({'|'.join(names)})(?:==| {{1,60}}|\nVersion: |: {{1,30}})"
+        r"([0-9]{1,2}\.[0-9][\w.+]{0,50})(?: +[^\s(]+){0,2} *$",
+    )
+
+
+@cache
+def _forms() -> list[MentionForm]:
+    forms = [_listed_package(), *mention_forms()]
+    return sorted(forms, key=lambda form: list(Topic).index(form.topic))
+
+
+def _matches(window: Window, form: MentionForm) -> Iterator[re.Match[str]]:
+    if not any(window.may_hold([hint]) for hint in form.hints):
+        return
+    denial = _NOT_A_FACT.get(form.kind)
+    for match in re.finditer(form.regex, window.text):
+        before = window.text[max(0, match.start() - 120) : match.start()].rpartition("\n")[2]
+        if not (denial and denial.search(before)):
+            yield match
+
+
+def new_mentions(window: Window, known: Iterable[Mention]) -> Iterator[Mention]:
+    """Yields the mentions that are not yet known, up to a limit for each kind."""
+    kept: dict[str, set[tuple[str, ...]]] = {}
+    for mention in known:
+        kept.setdefault(mention.kind, set()).add(mention.parts)
+    for form in _forms():
+        of_kind = kept.setdefault(form.kind, set())
+        limit = _MOST_CARDS if form.kind == Kind.CARD else _MOST_OF_A_KIND
+        for match in _matches(window, form):
+            parts = tuple(part for part in match.groups() if part is not None)
+            if parts not in of_kind and len(of_kind) < limit:
+                of_kind.add(parts)
+                value = form.format.format(*parts) if form.format else " ".join(parts)
+                quote = window.quote(*match.span())
+                yield Mention(form.kind, form.topic, parts, value.strip(), quote)
+
+
+class Mentioned:
+    """Everything that a log mentions, in the order of its lines."""
+
+    def __init__(self, mentions: Iterable[Mention]) -> None:
+        self.all = tuple(sorted(mentions, key=lambda mention: mention.quote.line))
+
+    def of(self, kind: str) -> list[Mention]:
+        return [mention for mention in self.all if mention.kind == kind]
+
+    def values(self, kind: str) -> list[str]:
+        return [mention.value for mention in self.of(kind)]
+
+    def last(self, kind: str) -> str:
+        """Gives the last value of a kind, or an empty string if the log has none."""
+        values = self.values(kind)
+        return values[-1] if values else ""
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        """Maps each package to its version."""
+        found: dict[str, str] = {}
+        for mention in self.of(Kind.PACKAGE):
+            name, version = mention.parts
+            name = name.lower().replace("_", "-")
+            if "+" in version or "+" not in found.get(name, ""):  # the build's tag says the most
+                found[name] = version
+        return found
+
+    @cached_property
+    def named_cards(self) -> dict[str, cards.Card]:
+        """Maps each architecture to the first card of it that is given by name or by PCI id."""
+        named = []
+        for name in self.values(Kind.CARD):
+            with suppress(cards.UnknownCard):
+                named.append(cards.by_name(name.replace("(TM)", "")))
+        for mention in self.of(Kind.PCI_ID):
+            vendor, device = mention.parts
+            if card := cards.by_pci_id(int(vendor, 16), int(device, 16)):
+                named.append(card)
+        backwards = {card.arch: card for card in reversed(named) if card.arch}
+        return dict(reversed(backwards.items()))

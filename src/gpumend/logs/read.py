@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator
 from typing import BinaryIO
 
-from gpumend.knowledge.signatures import Signature, contexts, signatures
+from gpumend.knowledge.signatures import contexts, signatures
 from gpumend.logs.cleaning import Window, windows
 from gpumend.logs.codes import find_codes
 from gpumend.logs.decode import read_text
 from gpumend.logs.facts import assemble
-from gpumend.logs.mentions import find_mentions
-from gpumend.model.log import Log, Meaning, Mention, Quote, Symptom
-
-_PROGRESS = "ran"  # the one context whose place matters
-_MOST_OF_A_KIND = 40
-_MOST_CARDS = 8  # looking up a name is slow
+from gpumend.logs.mentions import Mentioned, new_mentions
+from gpumend.model.log import Circumstance, Context, Log, Meaning, Mention, Symptom
 
 
 def read_log(file: BinaryIO) -> Log:
@@ -26,39 +21,38 @@ def read_log(file: BinaryIO) -> Log:
 def read_texts(texts: Iterable[str]) -> Log:
     by_pattern: dict[str, Symptom] = {}
     by_code: dict[Meaning, Symptom] = {}
-    mentions: dict[tuple[str, tuple[str, ...]], Mention] = {}
-    counts: Counter[str] = Counter()
-    present: dict[str, int] = {}
+    mentions: list[Mention] = []
+    shown: dict[Context, int] = {}
     looked_up: set[str] = set()
     for window in windows(texts):
-        for signature in signatures():
-            by_pattern |= _match(window, signature, by_pattern)
+        by_pattern.update(_new_symptoms(window, by_pattern))
         for meaning, start, end in find_codes(window, looked_up):
             if meaning not in by_code:
                 by_code[meaning] = Symptom(meaning, window.quote(start, end))
-        for kind, values, start, end in find_mentions(window):
-            if (kind, values) not in mentions and counts[kind] < (
-                _MOST_CARDS if kind == "card" else _MOST_OF_A_KIND
-            ):
-                counts[kind] += 1
-                mentions[kind, values] = Mention(kind, values, window.quote(start, end))
-        for name, patterns in contexts().items():
-            if name == _PROGRESS or name not in present:
-                spans = [match.span() for pattern in patterns for match in window.search(pattern)]
-                if spans:
-                    present[name] = window.quote(*max(spans), squashed=True).line
+        mentions.extend(new_mentions(window, mentions))
+        shown.update(_new_contexts(window, shown))
     symptoms = sorted([*by_pattern.values(), *by_code.values()], key=lambda s: s.quote.line)
-    in_order = tuple(sorted(mentions.values(), key=lambda mention: mention.quote.line))
-    return Log(assemble(in_order, frozenset(present)), in_order, tuple(symptoms), present)
+    mentioned = Mentioned(mentions)
+    return Log(assemble(mentioned, shown), mentioned.all, tuple(symptoms), shown)
 
 
-def _match(window: Window, signature: Signature, known: dict[str, Symptom]) -> dict[str, Symptom]:
-    """The first occurrence of each pattern that has not had one."""
-    found = {}
-    for pattern in signature.patterns:
-        for match in () if pattern.source in known else window.search(pattern):
-            if not any(exception.regex.search(match[0]) for exception in signature.exceptions):
-                quote: Quote = window.quote(*match.span(), squashed=True)
-                found[pattern.source] = Symptom(signature.meaning, quote)
-                break
-    return found
+def _new_symptoms(window: Window, known: Container[str]) -> Iterator[tuple[str, Symptom]]:
+    """Yields the first occurrence of each pattern that has not had one."""
+    for signature in signatures():
+        for pattern in signature.patterns:
+            if pattern.source in known:
+                continue
+            for match in window.search(pattern):
+                if not any(exception.regex.search(match[0]) for exception in signature.exceptions):
+                    quote = window.quote(*match.span(), squashed=True)
+                    yield pattern.source, Symptom(signature.meaning, quote)
+                    break
+
+
+def _new_contexts(window: Window, known: Container[Context]) -> Iterator[tuple[Context, int]]:
+    """Yields each context with its last line. Only for a GPU that ran does a later line matter."""
+    for context, patterns in contexts().items():
+        if context in known and context != Circumstance.GPU_RAN:
+            continue
+        if spans := [match.span() for pattern in patterns for match in window.search(pattern)]:
+            yield context, window.quote(*max(spans), squashed=True).line

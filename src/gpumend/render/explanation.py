@@ -17,13 +17,9 @@ def render_explanation(explanation: Explanation, width: int, *, verbose: bool = 
     shown: set[str] = set()
     for rank, finding in enumerate(explanation.findings):
         if finding in errors or not errors or verbose:
-            title = (
-                None
-                if explanation.settled or finding not in errors
-                else "or"
-                if rank
-                else "likeliest"
-            )
+            title = None
+            if finding in errors and not explanation.settled:
+                title = "or" if rank else "likeliest"
             fresh = tuple(line for line in finding.evidence if line not in shown)
             shown.update(fresh)
             finding = replace(finding, evidence=fresh or ("as above",))

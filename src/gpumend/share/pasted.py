@@ -20,7 +20,7 @@ _END = re.compile(r"end of the gpumend report|\Z")
 
 
 def read_pasted(log: str | bytes) -> tuple[Log, Snapshot | None]:
-    """From a file's path, `-` for the standard input, or the bytes themselves."""
+    """Reads `log`, which is a file's path, `-` for the standard input, or the bytes themselves."""
     name = "the input" if isinstance(log, bytes) or log == "-" else log
     try:
         if isinstance(log, bytes):

@@ -111,6 +111,6 @@ def deduce(log: Log) -> Iterator[Finding]:
             used = [mention for mention in log.mentions if mention.kind in kinds]
             # Of a list of packages, only those that the finding is about.
             text = " ".join((finding.summary, *finding.evidence))
-            used = [m for m in used if m.kind != "package" or m.values[1] in text]
+            used = [m for m in used if m.kind != "package" or m.parts[1] in text]
             quotes = list(dict.fromkeys(str(mention.quote) for mention in used))[:4]
             yield replace(finding, evidence=(*quotes, *finding.evidence), basis="log")

@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpumend.diagnose.diagnose import diagnose
-from gpumend.diagnose.explain.conclude import conclude
+from gpumend.diagnose.explain.conclude import conclude, general_fix
 from gpumend.knowledge.causes import causes
 from gpumend.model.facts import Snapshot
-from gpumend.model.findings import Step
 from gpumend.model.log import Explanation, Log
 
 
@@ -18,11 +17,7 @@ def conclude_reported(snapshot: Snapshot, log: Log) -> Explanation:
     told = conclude(log, report)
     if told.verdict == "broken":
         return told
-    computed = (
-        replace(f, steps=(Step(causes()[f.id].fix.rstrip(".")),))
-        for f in snapshot.computed
-        if f.id in causes()
-    )
+    computed = (replace(f, steps=general_fix(f.id)) for f in snapshot.computed if f.id in causes())
     errors = (*(f for f in report.findings if f.severity == "error"), *computed)
     if errors:
         summary = f"The report shows the cause: {errors[0].id}."
