@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING, Any
 from gpumend.model.names import System, Vendor
 
 if TYPE_CHECKING:
-    from gpumend.diagnose.machine_rules import SystemCommands, SystemRules, VendorRules
+    from gpumend.diagnose.machine_rules import SystemRules, VendorRules
     from gpumend.diagnose.program_rules import ProgramRules
+    from gpumend.diagnose.system_commands import SystemCommands
     from gpumend.logs.interfaces import Messages
     from gpumend.measure.interfaces import ProgramMeasuring, VendorMeasuring
     from gpumend.monitor.interfaces import VendorSensors

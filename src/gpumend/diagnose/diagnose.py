@@ -9,19 +9,16 @@ from gpumend.diagnose import (
     access,
     builds,
     cards,
-    defects,
-    incomplete,
-    libraries,
     modules,
     phrases,
-    program_rules,
-    toolkits,
+    software_rules,
     unknowns,
     visibility,
 )
 from gpumend.diagnose.chain import chain
 from gpumend.diagnose.repairs import command_for
-from gpumend.diagnose.situation import Rule, Situation, first_break
+from gpumend.diagnose.situation import Situation, first_break
+from gpumend.diagnose.stages import Stage, Stages
 from gpumend.knowledge import tables
 from gpumend.knowledge.cards import Card
 from gpumend.model.causes import Cause
@@ -68,38 +65,25 @@ _WSL = first_break(
     wsl.does_not_start,
     start_rules.does_not_start,
 )
-_SOFTWARE: tuple[Rule, ...] = (
-    access.memory_full,
-    builds.source_tree,
-    program_rules.obsolete_packages,
-    builds.conflicts,
-    builds.cannot_use_card,
-    builds.other_python,
-    rocm_rules.wrong_override,
-    rocm_rules.target_code,
-    code_rules.cuda_code,
-    driver_age.too_old,
-    defects.known_defects,
-    zluda.staged_frameworks,
-    libraries.libraries,
-    windows.old_runtime,
-    defects.mkl,
-    program_rules.companions,
-    incomplete.incomplete,
-    code_rules.extension_code,
-    program_rules.variables,
-    visibility.overruling_settings,
-    rocm_rules.miopen_cache,
-    program_rules.tools,
-    builds.broken_interpreter,
-    unknowns.unreadable,
-    builds.shared_folders,
-    access.small_shm,
-    toolkits.build_tools,
-    cards.narrow_link,
-    program_rules.notes,
-    access.container_toolkit,
-)
+_STAGES: Stages = {
+    Stage.DRIVER: (access.memory_full,),
+    Stage.CODE: (
+        rocm_rules.wrong_override,
+        rocm_rules.target_code,
+        code_rules.cuda_code,
+        driver_age.too_old,
+    ),
+    Stage.SETTINGS: (visibility.overruling_settings,),
+    Stage.SURROUNDINGS: (unknowns.unreadable, access.small_shm),
+    Stage.NOTES: (cards.narrow_link, cards.numa_node),
+}
+_VENDORS: Stages = {
+    Stage.DEFECTS: (zluda.staged_frameworks,),
+    Stage.LIBRARIES: (windows.old_runtime,),
+    Stage.PACKAGES: (code_rules.extension_code,),
+    Stage.SETTINGS: (rocm_rules.miopen_cache,),
+    Stage.NOTES: (access.container_toolkit,),
+}
 _OVERWRITES = (Cause.FRAMEWORK_OBSOLETE_PACKAGE, Cause.FRAMEWORK_CONFLICTING_PACKAGES)
 _RANK = {"error": 0, "warning": 1, "info": 2}
 
@@ -142,7 +126,7 @@ def diagnose_software(facts: Facts, wanted: Iterable[Card]) -> Report:
     )
     bare = Facts(facts.host, gpus, variables=facts.variables, environment=facts.environment)
     situation = Situation(bare)
-    findings = _ordered([finding for rule in _SOFTWARE for finding in rule(situation)])
+    findings = _ordered(list(_by_stage(situation)))
     return Report(_verdict(findings), "", tuple(findings), (), (), "", None, tables.date())
 
 
@@ -178,8 +162,14 @@ def _findings(situation: Situation) -> Iterator[Finding]:
             return
         for vendor in () if stops else situation.vendors:
             yield from (windows.DRIVERS if situation.on_windows else _DRIVERS)[vendor](situation)
-    for rule in _SOFTWARE:
-        yield from rule(situation)
+    yield from _by_stage(situation)
+
+
+def _by_stage(situation: Situation) -> Iterator[Finding]:
+    for stage in Stage:
+        for stages in (_STAGES, software_rules.STAGES, _VENDORS):
+            for rule in stages.get(stage, ()):
+                yield from rule(situation)
 
 
 def _without_cards(situation: Situation) -> Iterator[Finding]:

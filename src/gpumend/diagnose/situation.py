@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from gpumend.diagnose import masks
 from gpumend.diagnose.coverage import lacks_code
+from gpumend.diagnose.system_commands import Distribution, distribution_of
 from gpumend.model.environment import Framework
 from gpumend.model.facts import JOB_VARIABLES, Facts
 from gpumend.model.findings import Finding, Gap, Severity
 from gpumend.model.machine import Gpu, KernelEvent, KernelModule, KfdNode, ModuleFile
 from gpumend.model.versions import Release, release
-from gpumend.systems.linux.distributions import LinuxDistribution
 from gpumend.vendors.amd import tables as rocm
 from gpumend.vendors.nvidia import tables as nvidia
 
@@ -89,8 +89,8 @@ class Situation:
         return [gap for gap in self.facts.gaps if gap.topic in topics]
 
     @cached_property
-    def distribution(self) -> LinuxDistribution:
-        return LinuxDistribution(self.host)
+    def distribution(self) -> Distribution:
+        return distribution_of(self.host)
 
     @cached_property
     def compute_cards(self) -> list[Gpu]:

@@ -127,3 +127,8 @@ def overruling_settings(situation: Situation) -> Iterator[Finding]:
             tuple(f"{s.name}='{s.replaces}' is not obeyed in this environment" for s in found),
             (Step("Run `gpumend fix`, which writes the settings again").doing(RewriteSettings()),),
         )
+
+
+def hides_any_number(situation: Situation) -> bool:
+    """A log need not name every card, so there only a mask that hides any number of them counts."""
+    return any(variable.value in ("", "-1") for variable in situation.facts.variables)

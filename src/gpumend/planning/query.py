@@ -11,9 +11,11 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
+from gpumend.diagnose.system_commands import commands_of
 from gpumend.knowledge import cards
 from gpumend.model.errors import InputError
 from gpumend.model.machine import Host
+from gpumend.model.names import System
 from gpumend.model.plan import Plan
 from gpumend.model.product import TIMEOUT
 from gpumend.model.versions import dotted, release
@@ -24,7 +26,6 @@ from gpumend.planner.request import SYSTEMS, Driver, Request, Wish
 from gpumend.planning import requirement_files
 from gpumend.probes.python.locate import choose
 from gpumend.probes.reader import Reader
-from gpumend.systems.linux import distributions
 
 MAX_CARDS = 64
 
@@ -119,8 +120,10 @@ def _adjusted(request: Request, query: Query) -> Request:
         name, _, version = (
             query.distribution.lower().replace("-", ":").replace(" ", ":").partition(":")
         )
-        if name not in distributions.names() or not re.fullmatch(r"[0-9.]{0,8}", version):
-            known = ", ".join(distributions.names())
+        if name not in commands_of(System.LINUX).distribution_names() or not re.fullmatch(
+            r"[0-9.]{0,8}", version
+        ):
+            known = ", ".join(commands_of(System.LINUX).distribution_names())
             raise InputError(
                 f"--distribution must be one of {known}, with a version if you like (debian:13)"
             )

@@ -7,6 +7,7 @@ import shlex
 from dataclasses import replace
 
 from gpumend.diagnose.repairs import Repair
+from gpumend.diagnose.system_commands import distribution_of
 from gpumend.model.actions import Assign, Edit, Load, PointXla, Remark, RewriteSettings, Run
 from gpumend.model.credentials import masked
 from gpumend.model.dialog import Dialog
@@ -23,7 +24,6 @@ from gpumend.repair.variables import shell_edits
 from gpumend.repair.variables.deliberate import why_deliberate
 from gpumend.repair.variables.settings import files_with, settings_for
 from gpumend.settings import hook
-from gpumend.systems.linux.distributions import LinuxDistribution
 
 NEW_SHELL = Step("Open a new shell, since this one keeps the old value")
 
@@ -163,7 +163,7 @@ class Proposal:
     def _root_step(self, step: Step, action: Run, dialog: Dialog) -> tuple[Step, Run]:
         if not dialog.assumes_yes:
             return step, action
-        unattended = LinuxDistribution(self._facts.host).unattended
+        unattended = distribution_of(self._facts.host).unattended
         undo = tuple(unattended(command, True) for command in action.undo)
         return replace(step, command=unattended(step.command, action.may_remove)), replace(
             action, undo=undo

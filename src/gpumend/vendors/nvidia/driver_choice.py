@@ -6,14 +6,14 @@ import shlex
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from gpumend.diagnose.system_commands import commands_of
 from gpumend.knowledge.cards import Card
 from gpumend.model.actions import Await, Remark, Run
 from gpumend.model.findings import Step
 from gpumend.model.machine import Host
+from gpumend.model.names import System, Vendor
 from gpumend.model.versions import Release, dotted, release
 from gpumend.planner.request import Driver, Request
-from gpumend.systems.linux import distributions
-from gpumend.systems.linux.distributions import LinuxDistribution
 from gpumend.vendors.nvidia import tables as nvidia
 
 REBOOT = Step("Restart the machine").doing(Await())
@@ -122,7 +122,7 @@ def choose(wanted: DriverRange, installed: Driver | None) -> tuple[int, bool]:
 
 
 def way_back(host: Host, branch: int) -> Step:
-    distribution = LinuxDistribution(host)
+    distribution = commands_of(System.LINUX).distribution(host)
     removal = distribution.commands("remove_driver", branch=branch)
     how = " and ".join(f"`sudo {shlex.join(command)}`" for command in removal)
     if host.runfile_driver:
@@ -133,21 +133,14 @@ def way_back(host: Host, branch: int) -> Step:
     ).doing(Remark())
 
 
-def for_windows(vendor: str, versions: str = "", *, under_wsl: bool = False) -> tuple[Step, ...]:
-    driver = distributions.windows_driver(vendor)
-    steps = [
-        Step(f"{'In Windows: ' * under_wsl}{driver.install}{f' ({versions})' * bool(versions)}"),
-        Step(f"Should the screen stay black: {driver.way_back}"),
-    ]
-    if under_wsl:
-        steps.append(Step("Install no Linux driver inside WSL; run `wsl --shutdown` in Windows"))
-    return tuple(steps)
+def for_windows(vendor: Vendor, versions: str = "", *, under_wsl: bool = False) -> tuple[Step, ...]:
+    return commands_of(System.WSL if under_wsl else System.WINDOWS).driver_steps(vendor, versions)
 
 
 def install(host: Host, wanted: DriverRange, installed: Driver | None) -> tuple[Step, ...]:
     """On Linux."""
     branch, is_open = choose(wanted, installed)
-    distribution = LinuxDistribution(host)
+    distribution = commands_of(System.LINUX).distribution(host)
     package = distribution.driver("open" if is_open else "closed", branch, wanted.least[0])
     again = installed and release(installed.version)[:1] == (package.branch,)
     text = (

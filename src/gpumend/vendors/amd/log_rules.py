@@ -1,0 +1,25 @@
+"""Those of AMD's rules that hold over the facts of a log."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gpumend.diagnose import visibility
+from gpumend.diagnose.situation import Situation
+from gpumend.diagnose.stages import BUILD_MENTIONS, CARD_MENTIONS, LogRule, Stage
+from gpumend.model.findings import Finding
+from gpumend.vendors.amd import rocm_rules
+
+
+def _masks(situation: Situation) -> Iterator[Finding]:
+    if visibility.hides_any_number(situation):
+        yield from visibility.amd_masks(situation)
+
+
+RULES = {
+    Stage.DRIVER: (LogRule(_masks, ("variable",)),),
+    Stage.CODE: (
+        LogRule(rocm_rules.wrong_override, ("variable", *CARD_MENTIONS), anywhere=False),
+        LogRule(rocm_rules.target_code, (*BUILD_MENTIONS, *CARD_MENTIONS), anywhere=False),
+    ),
+}

@@ -1,0 +1,47 @@
+"""Those of NVIDIA's rules that hold over the facts of a log."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gpumend.diagnose import modules, visibility
+from gpumend.diagnose.situation import Situation
+from gpumend.diagnose.stages import BUILD_MENTIONS, CARD_MENTIONS, DRIVER_MENTIONS, LogRule, Stage
+from gpumend.model.findings import Finding
+from gpumend.model.versions import release
+from gpumend.vendors.nvidia import branches, code_rules, driver_age, library_rules
+
+
+def _built_for_another_kernel(situation: Situation) -> Iterator[Finding]:
+    module = situation.kernel.module("nvidia")
+    if not situation.host.kernel or not module.files or module.version:
+        return
+    if finding := modules.not_installed(situation, module, []):
+        yield replace(finding, steps=())
+
+
+def _versions_differ(situation: Situation) -> Iterator[Finding]:
+    """Programs print one version with more or fewer digits: 535.54.03, 535.54.3 and 535.54."""
+    library, module = situation.facts.cuda.library, situation.kernel.module("nvidia")
+    if library and release(library.version)[:2] != release(module.version)[:2]:
+        yield from library_rules.mismatch(situation)
+
+
+def _mask(situation: Situation) -> Iterator[Finding]:
+    if visibility.hides_any_number(situation):
+        yield from visibility.nvidia_mask(situation)
+
+
+RULES = {
+    Stage.DRIVER: (
+        LogRule(branches.wrong_branch, (*CARD_MENTIONS, *DRIVER_MENTIONS), anywhere=False),
+        LogRule(_built_for_another_kernel, ("kernel", "built for kernel"), anywhere=False),
+        LogRule(_versions_differ, DRIVER_MENTIONS, anywhere=False),
+        LogRule(_mask, ("variable",)),
+    ),
+    Stage.CODE: (
+        LogRule(code_rules.cuda_code, (*BUILD_MENTIONS, *CARD_MENTIONS)),
+        LogRule(driver_age.too_old, (*BUILD_MENTIONS, *DRIVER_MENTIONS)),
+    ),
+}
