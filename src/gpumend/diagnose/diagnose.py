@@ -75,7 +75,7 @@ _STAGES: Stages = {
     ),
     Stage.SETTINGS: (visibility.overruling_settings,),
     Stage.SURROUNDINGS: (unknowns.unreadable, access.small_shm),
-    Stage.NOTES: (cards.narrow_link, cards.numa_node),
+    Stage.NOTES: (cards.narrow_link,),
 }
 _VENDORS: Stages = {
     Stage.DEFECTS: (zluda.staged_frameworks,),
