@@ -11,6 +11,7 @@ import pytest
 from packaging.markers import Marker
 
 from gpumend.diagnose.incomplete import incomplete
+from gpumend.diagnose.repairs import repair_for
 from gpumend.diagnose.situation import Situation
 from gpumend.model.environment import Environment, Framework, Library
 from gpumend.model.facts import Facts
@@ -224,3 +225,35 @@ def test_a_requirement_with_an_address_is_never_sought_on_an_index(small):
     (finding,) = small.findings()
     assert (finding.severity, [step.command for step in finding.steps]) == ("error", [()])
     assert "s3cret" not in repr(finding)
+
+
+@pytest.mark.parametrize(
+    ("name", "torch_records", "is_repaired"),
+    [
+        ("required", {}, True),
+        ("required", {"direct_url.json": "{}"}, False),
+        ("torchvision", {}, True),
+        ("acme_kernels", {}, False),
+        ("torch_acme", {}, False),
+        ("nvidia_acme", {}, False),
+    ],
+)
+def test_only_a_public_package_is_installed_again_unasked(small, name, torch_records, is_repaired):
+    small.install("torch", {"torch/__init__.py": ""}, "required", **torch_records)
+    small.install("required", {"required.py": "\n"})
+    library = f"{name}_cuda.so"
+    small.install(name, {library: "\x7fELF, and more"}, "torch", WHEEL="Root-Is-Purelib: false\n")
+    os.truncate(small.site / library, 4)
+    (finding,) = small.findings()
+    assert finding.steps[0].command[-1] == f"{name.replace('_', '-')}==1.0"
+    assert (repair_for(finding) is not None) == is_repaired
+
+
+@pytest.mark.parametrize(("lacking", "is_repaired"), [("acme_core", False), ("torchvision", True)])
+def test_what_a_private_package_requires_may_be_private_too(small, lacking, is_repaired):
+    small.install("torch", {"torch/__init__.py": ""})
+    files = {"acme/__init__.py": f"import {lacking}\n"}
+    small.install("acme", files, "torch", lacking, WHEEL="Root-Is-Purelib: false\n")
+    (finding,) = small.findings()
+    assert finding.steps[0].command[-1] == lacking.replace("_", "-")
+    assert (repair_for(finding) is not None) == is_repaired

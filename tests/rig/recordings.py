@@ -29,7 +29,7 @@ _COLLECT = """
 import sys
 from gpumend.model.facts import Snapshot
 from gpumend.probes.collect import collect
-from gpumend.snapshots import file
+from gpumend.share import file
 print(file.one_line(Snapshot(collect(sys.argv[1] or None, float(sys.argv[2]), len), staged=True)))
 """
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gpumend.diagnose import phrases
-from gpumend.diagnose.advice import packages
+from gpumend.diagnose.advice import packages, public
 from gpumend.diagnose.program_rules import rules_of
 from gpumend.diagnose.situation import Situation
 from gpumend.model import requirements
@@ -20,10 +20,15 @@ _STATES = {
     "truncated": "is cut short",
 }
 _SHOWN = 3
+_IF_PRIVATE = "for a private package, add the index or folder that it comes from"
 
 
 def _damage(situation: Situation) -> tuple[Damage, ...]:
     return situation.environment.damage if situation.environment else ()
+
+
+def _framework(situation: Situation, damage: Damage) -> Framework | None:
+    return next((f for f in situation.frameworks if f.name == damage.framework), None)
 
 
 def incomplete(situation: Situation) -> Iterator[Finding]:
@@ -32,7 +37,7 @@ def incomplete(situation: Situation) -> Iterator[Finding]:
     for damage in _damage(situation):
         if situation.named_framework not in (None, damage.framework):
             continue
-        framework = next((f for f in situation.frameworks if f.name == damage.framework), None)
+        framework = _framework(situation, damage)
         findings = {
             "files": _files(situation, framework, damage),
             "requirements": _requirements(situation, framework, damage),
@@ -65,7 +70,7 @@ def steps_for(situation: Situation, sonames: list[str]) -> tuple[Step, ...]:
 
 
 def _severity(situation: Situation, framework: Framework | None, is_needed: bool) -> Severity:
-    """A framework that cannot use the card, beside one that can, came along with some other package."""
+    """A framework that cannot use the card, beside one that can, is only a dependency."""
     is_idle = (
         situation.named_framework is None
         and bool(situation.gpu_frameworks)
@@ -128,12 +133,17 @@ def _requirements(
         summary += f", which {damage.framework} needs."
     else:
         summary += "; only the features that use what is absent will fail."
-    step = packages.install(situation, "Install what it requires", *lines)
+    text = "Install what it requires"
+    are_known = all(public.has_public_name(name, damage.framework) for name in names)
     if damage.conda_build:
-        step = _conda(damage, "Install what it requires", *names)
+        step = _conda(damage, text, *names)
     elif any(x.requirement in lines and not x.from_index for x in unmet):
         # What an index has under that name may be anyone's.
         step = Step(f"Install {_label(damage)} again, which fetches what it requires by address")
+    elif are_known or public.is_public(damage, framework):
+        step = packages.install(situation, text, *lines)
+    else:
+        step = packages.install(situation, f"{text}; {_IF_PRIVATE}", *lines).doing(None)
     return Finding(
         Cause.PACKAGE_INCOMPLETE,
         _severity(situation, framework, bool(needed)),
@@ -160,4 +170,6 @@ def _install_again(situation: Situation, damage: Damage) -> Step:
         return _conda(damage, text, "--force-reinstall", f"{name}={version}={damage.conda_build}")
     if not damage.from_index:  # what an index has under that name may be anyone's
         return Step(f"{text}, from the file, folder or address that it came from")
-    return packages.reinstall(situation, text, name, version)
+    if public.is_public(damage, _framework(situation, damage)):
+        return packages.reinstall(situation, text, name, version)
+    return packages.reinstall(situation, f"{text}; {_IF_PRIVATE}", name, version).doing(None)

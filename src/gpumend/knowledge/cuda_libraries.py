@@ -56,6 +56,13 @@ def wheel(soname: str, cuda_major: int) -> str | None:
     return f"nvidia-{row['wheel']}{suffix}"
 
 
+def is_library_wheel(package: str) -> bool:
+    """Tells whether NVIDIA publishes a library or its compiler under that name."""
+    name = re.sub(r"-cu[0-9]{2}$", "", package)
+    components = {"cuda-nvcc", *(row["wheel"] for row in rows("cuda_libraries", "libraries"))}
+    return name == "cuda-toolkit" or name in {f"nvidia-{component}" for component in components}
+
+
 class SharedFolder(NamedTuple):
     """A wheel whose folder is also that of its kin for other major versions of CUDA."""
 

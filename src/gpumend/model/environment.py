@@ -167,6 +167,7 @@ class Damage:
     requirements: tuple[UnmetRequirement, ...] = ()
     conda_build: str | None = None
     from_index: bool = True  # and not from a file, a folder or an address
+    required_by_framework: bool = False  # by the metadata of a framework that came from an index
 
 
 @record

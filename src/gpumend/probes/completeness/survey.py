@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache, partial
 
 from gpumend.knowledge import cuda_libraries
+from gpumend.model import requirements
 from gpumend.model.environment import Damage, DamagedFile, Framework, Package
 from gpumend.model.versions import release
 from gpumend.probes.completeness.closure import Requirements
@@ -78,8 +79,16 @@ class Completeness:
                     file_count=len(files),
                     requirements=tuple(lacking),
                     conda_build=contents.conda_build,
-                    from_index=not (found and self._reader.exists(f"{found.path}/direct_url.json")),
+                    from_index=found is None or self._is_from_index(found),
+                    required_by_framework=self._requires(own[0], contents.package.name),
                 )
+
+    def _is_from_index(self, found: Distribution) -> bool:
+        return not self._reader.exists(f"{found.path}/direct_url.json")
+
+    def _requires(self, framework: Distribution, name: str) -> bool:
+        required = (requirements.parse(line).name for line in self._site.requirements(framework))
+        return name in required and self._is_from_index(framework)
 
     def _files(self, contents: RecordedFiles) -> list[DamagedFile]:
         if contents.package not in self._damaged:
