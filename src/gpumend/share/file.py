@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import re
@@ -56,11 +57,13 @@ def loads(data: bytes, name: str) -> Snapshot:
 
 def _parse(data: bytes) -> object:
     if data.startswith(b"\x1f\x8b"):
+        import gzip
         import zlib
 
         try:
-            data = zlib.decompressobj(wbits=31).decompress(data, MAX_BYTES + 1)
-        except zlib.error as error:
+            with gzip.open(io.BytesIO(data)) as unpacked:
+                data = unpacked.read(MAX_BYTES + 1)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise InputError(f"is a damaged gzip file ({error})") from error
     if len(data) > MAX_BYTES:
         raise InputError(f"is larger than a snapshot can be ({MAX_BYTES >> 20} MiB)")
