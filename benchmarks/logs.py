@@ -39,7 +39,8 @@ def write_log(path: Path, megabytes: int, separator: str) -> None:
                         form.format(a=a, b=b, c=c, d=d, n=n, x=chance.random(), y=chance.random())
                         + separator
                     )
-            file.write((FAULT + separator) * (half == 1))
+            if half == 1:
+                file.write(FAULT + separator)
 
 
 def explain(path: Path) -> Run:

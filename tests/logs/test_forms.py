@@ -98,6 +98,24 @@ def test_the_systems_messages_in_other_languages(page, message, legacy):
     assert unicodedata.normalize("NFC", message) in finding.evidence[0]
 
 
+def test_one_line_in_a_code_page_among_many_in_utf_8():
+    message = "libcudnn.so.9: 共有オブジェクトファイルを開けません"
+    others = "step \u2588\u2588 ok\n".encode() * 3000
+    finding = explain(others + f"{message}\n".encode("cp932") + others).findings[0]
+    assert (finding.id, finding.evidence[0]) == ("library.missing", f"line 3001: {message}")
+
+
+def test_a_gzip_file_that_is_cut_short_gives_what_it_has():
+    packed = gzip.compress(f"{FAULT}\n{random.Random(0).randbytes(5000).hex()}".encode())
+    assert explain(packed[:-500]).findings[0].id == "driver.version-mismatch"
+
+
+def test_a_gzip_file_may_not_unpack_without_end(monkeypatch):
+    monkeypatch.setattr("gpumend.logs.decode.MAX_UNPACKED", PIECE)
+    with pytest.raises(InputError, match="unpacks to more than"):
+        explain(gzip.compress(b"step ok\n" * PIECE))
+
+
 @pytest.mark.parametrize("separator", ["\n", " "])
 @pytest.mark.parametrize("offset", [-40, -1, 0])
 def test_a_message_across_the_edge_of_a_window(separator, offset):

@@ -1,0 +1,47 @@
+"""Messages live in the folder of whatever prints them."""
+
+import json
+import os
+import shutil
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import gpumend
+from gpumend.knowledge import signatures
+from gpumend.knowledge.tables import rows, sections
+from tests.conftest import run
+
+PACKAGE = Path(gpumend.__file__).parent
+
+
+def test_the_docstrings_example_is_enough_for_a_new_program(tmp_path):
+    copy = shutil.copytree(PACKAGE, tmp_path / "gpumend")
+    registry = copy / "registry.py"
+    registry.write_text(registry.read_text().replace("PROGRAMS = (", 'PROGRAMS = ("acme", ', 1))
+    example, _ = json.JSONDecoder().raw_decode(signatures.__doc__, signatures.__doc__.index("{"))
+    (copy / "programs/acme").mkdir()
+    (copy / "programs/acme/messages.json").write_text(json.dumps(example))
+    (log := tmp_path / "log").write_text("acme==1.2.0\nACME: arena of 4096 bytes is exhausted\n")
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
+    done = run(
+        sys.executable, "-m", "gpumend", "explain", "--json", log, env=environment, check=False
+    )
+    found = json.loads(done.stdout)
+    assert (found["summary"], done.returncode) == ("The cause is gpu.out-of-memory.", 1)
+    assert found["facts"] == [{"kind": "package", "value": "acme 1.2.0", "line": 1}]
+
+
+@pytest.mark.parametrize("name", signatures.files()[1:])
+def test_each_section_is_known_and_has_a_source_and_a_date(name):
+    assert {*sections(name)} <= {"signatures", "contexts", "mentions", "packages", "translations"}
+    for section in json.loads((PACKAGE / f"{name}.json").read_bytes()).values():
+        assert section["source"] and section["date"]
+
+
+def test_no_pattern_is_in_two_rows():
+    everywhere = (row for name in signatures.files() for row in rows(name, "signatures"))
+    counts = Counter(pattern for row in everywhere for pattern in row["match"])
+    assert [pattern for pattern, count in counts.items() if count > 1] == []
