@@ -16,6 +16,7 @@ from gpumend.model.findings import Finding
 
 if TYPE_CHECKING:
     from gpumend.diagnose.situation import Situation
+    from gpumend.model.log import Topic
 
 Rule = Callable[["Situation"], Iterable[Finding]]
 
@@ -42,13 +43,8 @@ class LogRule(NamedTuple):
     """A rule that `explain` may run, because it concludes only from facts that are present."""
 
     rule: Rule
-    mentions: tuple[str, ...]  # the kinds of mention that it reasons from, which are quoted
+    topics: tuple[Topic, ...]  # what it reasons from; the lines about these are quoted
     anywhere: bool = True  # or else it holds only on Linux outside WSL
-
-
-CARD_MENTIONS = ("card", "pci id", "architecture")
-DRIVER_MENTIONS = ("driver", "kernel module", "driver library", "driver's CUDA")
-BUILD_MENTIONS = ("package", "code", "torch's CUDA", "torch's ROCm")
 
 
 class RuleSet:

@@ -10,7 +10,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from gpumend.model.errors import InputError
 
@@ -38,7 +38,7 @@ _UNDECODED = re.compile(r"[\udc80-\udcff]")
 def read_text(file: BinaryIO) -> Iterator[str]:
     """Raises InputError for a file that is not text."""
     # Only a buffered file can be looked into without being consumed.
-    buffered = file if isinstance(file, io.BufferedReader) else io.BufferedReader(file)
+    buffered = file if isinstance(file, io.BufferedReader) else io.BufferedReader(cast(Any, file))
     if buffered.peek(2).startswith(b"\x1f\x8b"):
         pieces = _joined(_unpacked(buffered))
     else:

@@ -8,34 +8,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpumend.diagnose import (
-    builds,
-    cards,
-    defects,
-    libraries,
-    modules,
-    program_rules,
-    toolkits,
-    visibility,
-)
-from gpumend.diagnose.situation import Rule, Situation
+from gpumend.diagnose import builds, cards, defects, libraries, program_rules, toolkits
+from gpumend.diagnose.machine_rules import vendors_log_rules
+from gpumend.diagnose.situation import Situation
+from gpumend.diagnose.stages import LogRule, Stage
 from gpumend.model.causes import Cause
 from gpumend.model.findings import Finding
-from gpumend.model.log import Log
-from gpumend.model.versions import release
-from gpumend.vendors.amd import rocm_rules
-from gpumend.vendors.nvidia import branches, code_rules, driver_age, library_rules
+from gpumend.model.log import Circumstance, Kind, Log, Topic
+from gpumend.model.names import System
 
-_CARD = ("card", "pci id", "architecture")
-_BUILD = ("package", "code", "torch's CUDA", "torch's ROCm")
-_DRIVER = ("driver", "kernel module", "driver library", "driver's CUDA")
-
-
-def _versions_differ(situation: Situation) -> Iterator[Finding]:
-    """Programs print one version with more or fewer digits: 535.54.03, 535.54.3 and 535.54."""
-    library, module = situation.facts.cuda.library, situation.kernel.module("nvidia")
-    if library and release(library.version)[:2] != release(module.version)[:2]:
-        yield from library_rules.mismatch(situation)
+_MOST_QUOTES = 4
 
 
 def _libraries(situation: Situation) -> Iterator[Finding]:
@@ -44,17 +26,6 @@ def _libraries(situation: Situation) -> Iterator[Finding]:
         seen = tuple(x for x in framework.libraries if x.elsewhere or x.other_versions)
         for finding in libraries.not_found(situation, replace(framework, libraries=seen)):
             yield finding if finding.id == Cause.LIBRARY_NOT_ON_PATH else replace(finding, steps=())
-
-
-def _built_for_another_kernel(situation: Situation) -> Iterator[Finding]:
-    module = situation.kernel.module("nvidia")
-    if (
-        situation.host.kernel
-        and module.files
-        and not module.version
-        and (finding := modules.not_installed(situation, module, []))
-    ):
-        yield replace(finding, steps=())
 
 
 def _build_for_the_card(situation: Situation) -> Iterator[Finding]:
@@ -69,48 +40,46 @@ def _build_for_the_card(situation: Situation) -> Iterator[Finding]:
             )
 
 
-def _masks(situation: Situation) -> Iterator[Finding]:
-    """A log need not name every card, so only a mask that hides any number of them counts."""
-    if any(variable.value in ("", "-1") for variable in situation.facts.variables):
-        yield from visibility.nvidia_mask(situation)
-        yield from visibility.amd_masks(situation)
+_CONFLICTS = LogRule(builds.conflicts, (Topic.BUILD,))
+_COMPANIONS = LogRule(program_rules.companions, (Topic.BUILD,))
+_SHARED: dict[Stage, tuple[LogRule, ...]] = {
+    Stage.DRIVER: (LogRule(cards.unsupported, (Topic.CARD,)),),
+    Stage.BUILD: (
+        LogRule(builds.no_windows_gpu, (Topic.BUILD,)),
+        LogRule(program_rules.obsolete_packages, (Topic.BUILD,)),
+        _CONFLICTS,
+        LogRule(_build_for_the_card, (Topic.BUILD, Topic.CARD)),
+    ),
+    Stage.DEFECTS: (LogRule(defects.known_defects, (Topic.BUILD, Topic.CARD)),),
+    Stage.LIBRARIES: (LogRule(_libraries, (Topic.LIBRARY,), anywhere=False), _COMPANIONS),
+    Stage.TOOLS: (LogRule(toolkits.build_tools, (Topic.COMPILER, Topic.CARD, Topic.BUILD)),),
+}
 
 
-# Each rule, the kinds of mention that it reasons from, and whether it holds on Windows too.
-_RULES: tuple[tuple[Rule, tuple[str, ...], bool], ...] = (
-    (cards.unsupported, _CARD, True),
-    (branches.wrong_branch, (*_CARD, *_DRIVER), False),
-    (_built_for_another_kernel, ("kernel", "built for kernel"), False),
-    (_versions_differ, _DRIVER, False),
-    (_masks, ("variable",), True),
-    (builds.no_windows_gpu, _BUILD, True),
-    (program_rules.obsolete_packages, _BUILD, True),
-    (builds.conflicts, _BUILD, True),
-    (_build_for_the_card, (*_BUILD, *_CARD), True),
-    (rocm_rules.wrong_override, ("variable", *_CARD), False),
-    (rocm_rules.target_code, (*_BUILD, *_CARD), False),
-    (code_rules.cuda_code, (*_BUILD, *_CARD), True),
-    (driver_age.too_old, (*_BUILD, *_DRIVER), True),
-    (defects.known_defects, (*_BUILD, *_CARD), True),
-    (_libraries, ("missing library", "library file"), False),
-    (program_rules.companions, _BUILD, True),
-    (toolkits.build_tools, ("nvcc", *_CARD, *_BUILD), True),
-)
+def _rules(log: Log) -> list[LogRule]:
+    # Under ZLUDA a CUDA build on an AMD card is the whole idea, so only packages are judged.
+    if Circumstance.ZLUDA in log.contexts:
+        return [_CONFLICTS, _COMPANIONS]
+    rules = [
+        rule for stage in Stage for rule in (*_SHARED.get(stage, ()), *vendors_log_rules(stage))
+    ]
+    return [rule for rule in rules if rule.anywhere or log.facts.host.kind == System.LINUX]
+
+
+def _quotes(log: Log, topics: tuple[Topic, ...], finding: Finding) -> list[str]:
+    """Quotes the lines behind a finding. Of a list of packages, it takes those that it names."""
+    text = " ".join((finding.summary, *finding.evidence))
+    quotes = (
+        str(mention.quote)
+        for mention in log.mentions
+        if mention.topic in topics and (mention.kind != Kind.PACKAGE or mention.parts[1] in text)
+    )
+    return list(dict.fromkeys(quotes))[:_MOST_QUOTES]
 
 
 def deduce(log: Log) -> Iterator[Finding]:
     situation = Situation(log.facts)
-    on_linux = log.facts.host.system == "linux" and not log.facts.host.wsl
-    for rule, kinds, anywhere in _RULES:
-        # Under ZLUDA a CUDA build on an AMD card is the whole idea.
-        if "zluda" in log.contexts and rule not in (builds.conflicts, program_rules.companions):
-            continue
-        if not (anywhere or on_linux):
-            continue
-        for finding in rule(situation):
-            used = [mention for mention in log.mentions if mention.kind in kinds]
-            # Of a list of packages, only those that the finding is about.
-            text = " ".join((finding.summary, *finding.evidence))
-            used = [m for m in used if m.kind != "package" or m.parts[1] in text]
-            quotes = list(dict.fromkeys(str(mention.quote) for mention in used))[:4]
+    for each in _rules(log):
+        for finding in each.rule(situation):
+            quotes = _quotes(log, each.topics, finding)
             yield replace(finding, evidence=(*quotes, *finding.evidence), basis="log")

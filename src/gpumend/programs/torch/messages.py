@@ -23,6 +23,7 @@ class TorchMessages(Messages):
     def add_facts(self, facts: Facts, mentioned: Mentioned) -> Facts:
         if "torch" not in mentioned.versions and not mentioned.of(_ARCHITECTURES):
             return facts
+        assert facts.environment  # a log always has one
         others = [framework for framework in facts.frameworks if framework.name != "torch"]
         frameworks = (_torch(mentioned, facts.host.kind), *others)
         return replace(facts, environment=replace(facts.environment, frameworks=frameworks))

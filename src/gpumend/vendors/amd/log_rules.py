@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from gpumend.diagnose import visibility
 from gpumend.diagnose.situation import Situation
-from gpumend.diagnose.stages import BUILD_MENTIONS, CARD_MENTIONS, LogRule, Stage
+from gpumend.diagnose.stages import LogRule, Stage
 from gpumend.model.findings import Finding
+from gpumend.model.log import Topic
 from gpumend.vendors.amd import rocm_rules
 
 
@@ -17,9 +18,9 @@ def _masks(situation: Situation) -> Iterator[Finding]:
 
 
 RULES = {
-    Stage.DRIVER: (LogRule(_masks, ("variable",)),),
+    Stage.DRIVER: (LogRule(_masks, (Topic.VARIABLE,)),),
     Stage.CODE: (
-        LogRule(rocm_rules.wrong_override, ("variable", *CARD_MENTIONS), anywhere=False),
-        LogRule(rocm_rules.target_code, (*BUILD_MENTIONS, *CARD_MENTIONS), anywhere=False),
+        LogRule(rocm_rules.wrong_override, (Topic.VARIABLE, Topic.CARD), anywhere=False),
+        LogRule(rocm_rules.target_code, (Topic.BUILD, Topic.CARD), anywhere=False),
     ),
 }

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from gpumend.diagnose import modules, visibility
 from gpumend.diagnose.situation import Situation
-from gpumend.diagnose.stages import BUILD_MENTIONS, CARD_MENTIONS, DRIVER_MENTIONS, LogRule, Stage
+from gpumend.diagnose.stages import LogRule, Stage
 from gpumend.model.findings import Finding
+from gpumend.model.log import Topic
 from gpumend.model.versions import release
 from gpumend.vendors.nvidia import branches, code_rules, driver_age, library_rules
 
@@ -35,13 +36,13 @@ def _mask(situation: Situation) -> Iterator[Finding]:
 
 RULES = {
     Stage.DRIVER: (
-        LogRule(branches.wrong_branch, (*CARD_MENTIONS, *DRIVER_MENTIONS), anywhere=False),
-        LogRule(_built_for_another_kernel, ("kernel", "built for kernel"), anywhere=False),
-        LogRule(_versions_differ, DRIVER_MENTIONS, anywhere=False),
-        LogRule(_mask, ("variable",)),
+        LogRule(branches.wrong_branch, (Topic.CARD, Topic.DRIVER), anywhere=False),
+        LogRule(_built_for_another_kernel, (Topic.KERNEL,), anywhere=False),
+        LogRule(_versions_differ, (Topic.DRIVER,), anywhere=False),
+        LogRule(_mask, (Topic.VARIABLE,)),
     ),
     Stage.CODE: (
-        LogRule(code_rules.cuda_code, (*BUILD_MENTIONS, *CARD_MENTIONS)),
-        LogRule(driver_age.too_old, (*BUILD_MENTIONS, *DRIVER_MENTIONS)),
+        LogRule(code_rules.cuda_code, (Topic.BUILD, Topic.CARD)),
+        LogRule(driver_age.too_old, (Topic.BUILD, Topic.DRIVER)),
     ),
 }
