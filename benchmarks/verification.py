@@ -44,11 +44,11 @@ for line in sys.stdin:
 
 
 @contextmanager
-def seat_of(framework: str, fault_file: Path | None = None) -> Iterator[ChosenDevice]:
+def device_of(framework: str, fault_file: Path | None = None) -> Iterator[ChosenDevice]:
     variables = {"PYTHONPATH": str(FAULTS), "FAULT_FILE": str(fault_file), "FAULT_IN": framework}
     choice = Choice(str(ENVS / FRAMEWORKS[framework]), framework, ["cpu"])
     with mock.patch.dict(os.environ, variables if fault_file else {}), Devices(choice) as devices:
-        yield devices.seats(framework)[0]
+        yield devices.open(framework)[0]
 
 
 def missed(framework: str, faults: list[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -56,12 +56,12 @@ def missed(framework: str, faults: list[tuple[str, str]]) -> list[tuple[str, str
     misses = []
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "fault")).write_text("")
-        with seat_of(framework, file) as seat:
+        with device_of(framework, file) as chosen:
             for operator, kind in faults:
                 if framework == "jax":
-                    seat.worker.close()  # it would keep what it has compiled
-                examination = Examination(seat, random.randrange(1 << 30), lambda _: None)
-                seat.worker.timeout = 4 if kind == "hang" else 60
+                    chosen.worker.close()  # it would keep what it has compiled
+                examination = Examination(chosen, random.randrange(1 << 30), lambda _: None)
+                chosen.worker.timeout = 4 if kind == "hang" else 60
                 file.write_text(f"{operator} {kind}")
                 trials = examination.trials(only=[operator])
                 if kind in EXPECTED:  # each type would cost another start of the framework
@@ -102,9 +102,9 @@ def faults() -> bool:
 def seeds(count: str = "200", only: str = "", first: str = "0") -> bool:
     alarms = 0
     for framework in only.split() or FRAMEWORKS:
-        with seat_of(framework) as seat:
+        with device_of(framework) as chosen:
             runs = (
-                Examination(seat, seed, lambda _: None).trials()
+                Examination(chosen, seed, lambda _: None).trials()
                 for seed in range(int(first), int(first) + int(count))
             )
             trials = [trial for run in runs for trial in run]
@@ -138,8 +138,8 @@ def matmul() -> bool:
     """Both stay loaded and take turns, since a shared machine's speed changes by the second."""
     command, pipe = [ENVS / "torch-cu130/bin/python", "-c", TIMER], subprocess.PIPE
     timer = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, bufsize=0)
-    with timer, seat_of("torch") as seat:
-        measurer = Measurer(seat, Sensors([]), Scope(seconds=0.4), Choice())
+    with timer, device_of("torch") as chosen:
+        measurer = Measurer(chosen, Sensors([]), Scope(seconds=0.4), Choice())
 
         def theirs() -> float:
             timer.stdin.write(b"\n")

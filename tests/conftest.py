@@ -14,8 +14,9 @@ from tests.rig import prepare
 
 ROOT = Path(__file__).parents[1]
 GPUMEND = str(Path(sys.executable).with_name("gpumend"))
-# The workloads are left out: a framework's error passes through them, and is quoted as evidence.
-_OWN_FRAME = re.compile(r'File "[^"\n]*[/\\]gpumend[/\\](?!workloads)[\w/\\]+\.py", line \d')
+# The workers are left out: a framework's error passes through them, and is quoted as evidence.
+_WORKER = r"workloads|(?:programs|vendors)[\w/\\]+worker\.py"
+_OWN_FRAME = re.compile(rf'File "[^"\n]*[/\\]gpumend[/\\](?!{_WORKER})[\w/\\]+\.py", line \d')
 
 # A shell starts a background job with Ctrl-C ignored, and the programs under test inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,4 +1,4 @@
-"""A worker: a child process that runs a module of `workloads`, and answers within a deadline."""
+"""A child process that runs a worker's module, and answers within a deadline."""
 
 from __future__ import annotations
 
@@ -13,16 +13,20 @@ from typing import Any, Literal
 
 from gpumend.workloads import wire
 
-# It loads the workloads as a package of their own, since that Python may not be able to load ours.
+# The examined Python may be unable to run gpumend's __init__ files, so empty packages stand in.
 _START = """
-import sys, types
+import os, sys, types
 sys.path[:] = [folder for folder in sys.path if folder]
 if sys.version_info[0] == 2:  # it would leave its .pyc files among gpumend's own
     sys.dont_write_bytecode = True
-package = sys.modules["gpumend_workloads"] = types.ModuleType("gpumend_workloads")
-package.__path__ = [sys.argv[1]]
-from gpumend_workloads.server import serve
-serve(sys.argv[2])
+root, module = sys.argv[1:]
+names = module.split(".")
+for depth in range(1, len(names)):
+    name = ".".join(names[:depth])
+    sys.modules[name] = types.ModuleType(name)
+    sys.modules[name].__path__ = [os.path.join(root, *names[1:depth])]
+from gpumend.workloads.server import serve
+serve(module)
 """
 _NEW_GROUP = 0x200
 _OUTPUT_KEPT = 1 << 16
@@ -38,11 +42,9 @@ class WorkerFailure(Exception):
 def ending(status: int) -> str:
     if status < 0:
         return signal.strsignal(-status) or f"signal {-status}"
-    return (
-        f"exit with status {status:#X}".replace("0X", "0x")
-        if status >> 30
-        else f"exit with status {status}"
-    )
+    if status >> 30:  # Windows' statuses for faults are known in hexadecimal
+        return f"exit with status 0x{status:X}"
+    return f"exit with status {status}"
 
 
 class ProcessGroup:
@@ -75,12 +77,10 @@ class Child:
         variables: Mapping[str, str],
         wrap: Callable[[Sequence[str]], Sequence[str]] = tuple,
     ) -> None:
-        """`wrap` makes the command that starts a command, as a launcher needs."""
+        """`module` is the worker's full name. `wrap` may put a launcher before the command."""
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
-        command, pipe = (
-            [python, "-c", _START, os.path.dirname(wire.__file__), module],
-            subprocess.PIPE,
-        )
+        command = [python, "-c", _START, os.path.dirname(__file__), module]
+        pipe = subprocess.PIPE
         try:
             self._group = ProcessGroup(
                 wrap(command), stdin=pipe, stdout=pipe, stderr=self._output, env=variables
@@ -94,7 +94,7 @@ class Child:
     def call(
         self, method: str, seconds: float, blobs: Sequence[bytes] = (), /, **arguments: object
     ) -> tuple[dict[str, Any], list[bytes]]:
-        """After a crash or a hang, the child is gone."""
+        """Calls a method of the worker. After a crash or a hang, the child is gone."""
         replies = []
 
         def converse() -> None:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from gpumend.diagnose.system_commands import SystemCommands
     from gpumend.logs.interfaces import Messages
     from gpumend.measure.interfaces import ProgramMeasuring, VendorMeasuring
-    from gpumend.monitor.interfaces import VendorSensors
+    from gpumend.monitor.interfaces import SystemSensors, VendorSensors
     from gpumend.planner.interfaces import ProgramBuilds, SystemPlanning, VendorPlanning
     from gpumend.probes.interfaces import ProgramProbe, SystemProbe, VendorProbe
 
@@ -131,6 +131,12 @@ class SystemFolder(Folder):
     def planning(self) -> SystemPlanning | None:
         """Tells what a plan needs on it."""
         found: SystemPlanning | None = self._part("planning")
+        return found
+
+    @cached_property
+    def sensors(self) -> SystemSensors | None:
+        """Reads what it tells of cards and their processes, live."""
+        found: SystemSensors | None = self._part("sensors")
         return found
 
 

@@ -9,7 +9,9 @@ from benchmarks.verification import detections
 from gpumend.measure.numerics import cases, references, training
 from gpumend.measure.numerics.judge import is_square_of, judge, judge_random
 from gpumend.measure.numerics.statistics import median_interval
-from gpumend.measure.rules import is_unsupported
+from gpumend.measure.rules.errors import is_unsupported
+from gpumend.model.machine import Gpu
+from gpumend.model.names import Vendor
 from gpumend.model.results import OPERATORS
 
 RANDOM = np.random.default_rng(1)
@@ -138,7 +140,8 @@ def test_the_comparison_finds_three_percent_and_seldom_invents_it():
     ],
 )
 def test_a_lacking_feature_is_told_from_a_broken_set_up(error, operator, dtype, arch, lacking):
-    assert is_unsupported(error, operator, dtype, arch) == lacking
+    gpu = Gpu("0000:01:00.0", Vendor.AMD if "gfx" in arch else Vendor.NVIDIA, "card", arch)
+    assert is_unsupported(error, operator, dtype, gpu) == lacking
 
 
 def test_the_commands_offer_every_operator():

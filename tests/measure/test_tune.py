@@ -22,14 +22,14 @@ from gpumend.model.results import Device, Figure
     ],
 )
 def test_the_batch_grows_while_it_gains_and_a_step_stays_short(speed, tried, best):
-    seat = ChosenDevice(
+    chosen = ChosenDevice(
         SimpleNamespace(offers=["training"]), Device("torch", "2.8", 0, "card"), None
     )
 
     def measure(job):
         return Figure(job.name, job.dtype, job.size, job.unit, speed(job.options["batch"]))
 
-    found = tune(seat, measure, ["fp32"])
+    found = tune(chosen, measure, ["fp32"])
     assert [f.size for f in found.figures if f.name == "batch size"] == [
         f"batch {n}" for n in tried
     ]

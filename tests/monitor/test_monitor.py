@@ -13,11 +13,11 @@ from rich.cells import cell_len
 
 from gpumend.model.errors import InputError
 from gpumend.model.monitor import CardSample, GpuProcess, Instance, MachineSample
-from gpumend.monitor.clients import load_between, parse_fdinfo
-from gpumend.monitor.counters import interpret
 from gpumend.monitor.export import Prometheus
 from gpumend.monitor.log import SampleLog
 from gpumend.render.dashboard import Dashboard
+from gpumend.systems.linux.clients import load_between, parse_fdinfo
+from gpumend.systems.windows.counters import interpret
 from tests.rig.staging import script
 
 NASTY = '=HYPERLINK("x")[red]<b>\x1b]0;t\x07\n\u202e"'

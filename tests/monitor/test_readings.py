@@ -1,14 +1,14 @@
 from dataclasses import replace
 
-from gpumend.knowledge import peaks
-from gpumend.measure.devices import ChosenDevice
-from gpumend.measure.rules import too_hot, why_low
-from gpumend.measure.stress import memory_to_take
+from gpumend.measure import parts
+from gpumend.measure.rules.speed import why_low
+from gpumend.measure.rules.stress import memory_to_take, too_hot
 from gpumend.model.machine import Gpu
+from gpumend.model.names import Vendor
 from gpumend.model.readings import Reading
 from gpumend.model.results import Figure
 from gpumend.probes.reader import Reader
-from gpumend.vendors.amd.sensors import read_amd
+from gpumend.vendors.amd.sensors import read_card
 from tests.conftest import write_tree
 
 GIB = 1 << 30
@@ -33,7 +33,7 @@ def test_an_amd_cards_files(tmp_path):
     files["card/pp_dpm_sclk"] = "0: 500Mhz *\n1: 2250Mhz\n"
     files["card/drm/card0/card0-DP-1/status"] = "connected\n"
     files["sys/class/kfd/kfd/topology/nodes/1/properties"] = "simd_count 144\nsimd_per_cu 2\n"
-    found = read_amd(Reader(str(write_tree(tmp_path, files))), "/card", 1)
+    found = read_card("/card", 1, Reader(str(write_tree(tmp_path, files))))
     assert (found.temperature_c, found.hotspot_c, found.power_w, found.clock_mhz) == (
         61,
         109,
@@ -42,33 +42,37 @@ def test_an_amd_cards_files(tmp_path):
     )
     assert (found.throttled, found.has_display, found.load_percent) == (("heat",), True, None)
     assert (
-        round(peaks.tflops(CARD.name, CARD.arch, "fp32", found.cores, found.top_clock_mhz), 1)
+        round(parts.of_card(CARD).peak_tflops(CARD, "fp32", found.cores, found.top_clock_mhz), 1)
         == 20.7
     )
 
 
 def test_the_peaks_are_the_published_ones():
-    assert round(peaks.tflops("GeForce RTX 4090", "sm_89", "bf16", 16384, 2520)) == 165
-    assert round(peaks.tflops("A100", "sm_80", "tf32", 6912, 1410)) == 156
-    assert peaks.tflops("GeForce GTX 1660 Ti", "sm_75", "fp16", 1536, 1770) is None
-    assert peaks.bandwidth(CARD.name) == 512
+    def tflops(name, arch, *rest):
+        gpu = Gpu("0000:01:00.0", Vendor.NVIDIA, name, arch)
+        return parts.of_card(gpu).peak_tflops(gpu, *rest)
+
+    assert round(tflops("GeForce RTX 4090", "sm_89", "bf16", 16384, 2520)) == 165
+    assert round(tflops("A100", "sm_80", "tf32", 6912, 1410)) == 156
+    assert tflops("GeForce GTX 1660 Ti", "sm_75", "fp16", 1536, 1770) is None
+    assert parts.of_card(CARD).peak_bandwidth(CARD) == 512
 
 
 def test_a_narrow_link_explains_slow_transfers():
     slow = Figure("transfer to", "fp32", "", "GB/s", 3.1, peak=31.5)
     readings = [Reading(pcie_width=4, pcie_gt_per_s=8.0)]
     assert (
-        why_low(slow, CARD, readings)
+        why_low(slow, "transfer", CARD, readings)
         == "the PCIe link has 4 of its 16 lanes and runs at 8 of its 16 GT/s"
     )
-    assert why_low(replace(slow, median=26), CARD, readings) == ""
+    assert why_low(replace(slow, median=26), "transfer", CARD, readings) == ""
 
 
 def test_stress_leaves_headroom():
     def taken(gpu, **reading):
         return (
             memory_to_take(
-                ChosenDevice(None, None, gpu),
+                gpu,
                 Reading(memory_total_bytes=16 * GIB, memory_used_bytes=GIB, **reading),
                 32 * GIB,
             )

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from gpumend.diagnose.diagnose import diagnose
 from gpumend.fleet.census import Census
-from gpumend.measure.rules import of_trials
+from gpumend.measure.rules.verification import of_trials
 from gpumend.model import codec
 from gpumend.model.causes import Cause
 from gpumend.model.driver import DriverAnswer, DriverApi, DriverLibrary

@@ -12,16 +12,19 @@ from gpumend.cli import options
 from gpumend.cli.output import BROKEN, INTERRUPTED, echo, takes_blocks, width
 from gpumend.cli.status import Status
 from gpumend.model.results import (
-    BARE,
-    COMPUTING,
+    BARE_KERNELS,
     Result,
     Stress,
 )
+from gpumend.registry import PROGRAMS
 
 measuring_options = options.together(
     options.python,
     click.option(
-        "--framework", type=click.Choice((*COMPUTING, *BARE)), help="What to compute with."
+        "--framework",
+        type=click.Choice((*PROGRAMS, *BARE_KERNELS)),
+        metavar="NAME",
+        help="What to compute with: a framework such as torch, or else ptx or opencl.",
     ),
     click.option(
         "--device", "devices", metavar="N|cpu", multiple=True, help="[default: every GPU]"

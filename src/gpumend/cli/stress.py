@@ -62,7 +62,8 @@ def stress(
       gpumend stress --duration 10m --max-temperature 83
     """
     from gpumend.cli.terminal import Terminal
-    from gpumend.measure.stress import StressLoad, stress
+    from gpumend.measure.load_test import StressLoad
+    from gpumend.measure.stress import stress
     from gpumend.render.results import status_line
 
     def measure(choice: Any, status: Status) -> Stress:

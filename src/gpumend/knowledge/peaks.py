@@ -1,27 +1,30 @@
-"""The most that a card can do, from its architecture, its size and its clocks."""
+"""The most that a card can do. `table` names a vendor's `peaks.json`."""
 
 from __future__ import annotations
 
-import re
+from typing import Any
 
 from gpumend.knowledge.tables import rows
 
 
-def tflops(name: str, arch: str | None, dtype: str, cores: int, megahertz: float) -> float | None:
-    """None for a type that the card does not accelerate."""
-    row = next((row for row in rows("peaks", "rates") if arch in row["archs"]), None)
-    patterns = rows("peaks", "exceptions")[0]
-    if row is None or (dtype != "fp32" and re.search(patterns["fp32_only"], name)):
+def rates(table: str, arch: str | None) -> dict[str, Any]:
+    """Gives the architecture's operations for each clock, by type. An unknown one has none."""
+    return next((row for row in rows(table, "rates") if arch in row["archs"]), {})
+
+
+def tflops(rates: dict[str, Any], dtype: str, cores: int, megahertz: float) -> float | None:
+    if dtype not in rates:
         return None
-    rates = {**row, **(row.get("geforce", {}) if re.search(patterns["geforce"], name) else {})}
-    return cores / row["lanes"] * rates[dtype] * megahertz / 1e6 if dtype in rates else None
+    return float(cores / rates["lanes"] * rates[dtype] * megahertz / 1e6)
 
 
-def bandwidth(name: str) -> float | None:
-    """Of an AMD or Intel card's memory, in GB/s."""
-    return next((row["gb_per_s"] for row in rows("peaks", "memory") if name in row["names"]), None)
+def memory_bandwidth(table: str, name: str) -> float | None:
+    """Gives the published speed of a card's memory, in GB/s."""
+    return next((row["gb_per_s"] for row in rows(table, "memory") if name in row["names"]), None)
 
 
 def link_bandwidth(gigatransfers: float, lanes: int) -> float:
-    """Of PCIe in one direction, in GB/s. Its first two generations spend 2 bits in 10 on coding."""
-    return gigatransfers * lanes / 8 * (0.8 if gigatransfers <= 5 else 128 / 130)
+    """Gives the speed of PCIe in one direction, in GB/s."""
+    # Its first two generations spend 2 bits in 10 on coding.
+    efficiency = 0.8 if gigatransfers <= 5 else 128 / 130
+    return gigatransfers * lanes / 8 * efficiency

@@ -7,14 +7,16 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from gpumend.children import WorkerFailure
-from gpumend.measure import rules as results
 from gpumend.measure import timing, tune
-from gpumend.measure.devices import CannotRun, Choice, ChosenDevice, Devices
-from gpumend.measure.failures import as_finding, brief, explained
+from gpumend.measure.devices import Choice, ChosenDevice, Devices
+from gpumend.measure.failures import findings_of
 from gpumend.measure.numerics.statistics import median_interval
+from gpumend.measure.rules import speed
+from gpumend.measure.rules.errors import brief, is_out_of_memory
+from gpumend.measure.rules.refusals import CannotRun
 from gpumend.model.causes import Cause
 from gpumend.model.findings import Finding
-from gpumend.model.results import BARE, KINDS, Benchmark, Figure, Measured
+from gpumend.model.results import BARE_KERNELS, Benchmark, Figure, Measured
 from gpumend.monitor.sensors import Sensors
 
 _LONGEST = 4.0  # seconds for one round; a job that would take more is left out
@@ -30,55 +32,52 @@ class Scope:
 
 
 class Measurer:
-    def __init__(self, seat: ChosenDevice, sensors: Sensors, scope: Scope, choice: Choice) -> None:
-        self._seat, self._sensors, self._scope, self._choice = seat, sensors, scope, choice
-        self._worker = seat.take()
+    def __init__(
+        self, chosen: ChosenDevice, sensors: Sensors, scope: Scope, choice: Choice
+    ) -> None:
+        self._chosen, self._sensors, self._scope, self._choice = chosen, sensors, scope, choice
+        self._worker = chosen.select()
         self.findings: list[Finding] = []
 
     def measure(self, job: timing.TimedJob) -> Figure:
-        seat, figure = self._seat, Figure(job.name, job.dtype, job.size, job.unit)
-        self._choice.progress(f"{seat.device}: {job.name}, {job.dtype}, {job.size}")
+        chosen, figure = self._chosen, Figure(job.name, job.dtype, job.size, job.unit)
+        self._choice.progress(f"{chosen.device}: {job.name}, {job.dtype}, {job.size}")
         try:
             timer = timing.Timer(self._worker, job)
-            with self._sensors.watching(seat.gpu.slot if seat.gpu else None) as readings:
+            with self._sensors.watching(chosen.gpu.slot if chosen.gpu else None) as readings:
                 samples = timer.samples(self._scope.seconds)
         except WorkerFailure as failure:
-            if seat.lacks(job.name, job.dtype, failure):
+            if chosen.lacks(job.name, job.dtype, failure):
                 return replace(figure, note="not supported")
             self._worker.close()
-            if results.is_out_of_memory(failure.text):
+            if is_out_of_memory(failure.text):
                 return replace(figure, note="out of memory")
-            self.findings += [
-                *explained(failure),
-                as_finding(f"{job.name} in {job.dtype}, with {seat.device},", failure),
-            ]
+            self.findings += findings_of(
+                f"{job.name} in {job.dtype}, with {chosen.device},", failure
+            )
             return replace(figure, note=brief(failure))
         median, low, high = median_interval(samples)
         figure = replace(figure, median=median, low=low, high=high, samples=len(samples))
-        figure = replace(figure, peak=results.peak(figure, seat.gpu, readings))
-        note = results.why_low(figure, seat.gpu, readings)
-        if seat.device.framework in BARE and job.unit == "TFLOPS" and figure.peak:
+        figure = replace(figure, peak=speed.peak(figure, job.kind, chosen.gpu, readings))
+        note = speed.why_low(figure, job.kind, chosen.gpu, readings)
+        if chosen.device.framework in BARE_KERNELS and job.unit == "TFLOPS" and figure.peak:
             note = note or "a plain kernel, far slower than a library's"
         return replace(figure, note=note)
 
     def figures(self) -> Iterator[Figure]:
         scope = self._scope
         rates: dict[str, float] = {}
-        for job in timing.jobs(self._seat, scope.sizes):
-            if job.kind not in (scope.kinds or KINDS) or job.dtype not in (
-                scope.dtypes or [job.dtype]
-            ):
+        for job in timing.jobs(self._chosen, scope.sizes):
+            if scope.kinds and job.kind not in scope.kinds:
+                continue
+            if scope.dtypes and job.dtype not in scope.dtypes:
                 continue
             rate = rates.get(job.dtype)
-            operations, is_named = job.operations, scope.sizes and job.kind == "matmul"
-            if rate and operations / rate > _LONGEST and not is_named:
-                yield Figure(
-                    job.name,
-                    job.dtype,
-                    job.size,
-                    job.unit,
-                    note=f"left out: one would take {operations / rate:.0f} s",
-                )
+            seconds = job.operations / rate if rate else 0
+            is_asked_for = bool(scope.sizes) and job.kind == "matmul"
+            if seconds > _LONGEST and not is_asked_for:
+                note = f"left out: one would take {seconds:.0f} s"
+                yield Figure(job.name, job.dtype, job.size, job.unit, note=note)
                 continue
             figure = self.measure(job)
             if job.unit == "TFLOPS" and figure.median:
@@ -92,21 +91,20 @@ def bench(choice: Choice, scope: Scope) -> Benchmark:
     done, findings = [], []
     with Devices(choice) as devices:
         try:
-            seats = devices.seats(devices.frameworks()[0])
-            gpus = [seat.gpu for seat in seats if seat.gpu]
+            opened = devices.open(devices.frameworks()[0])
+            gpus = [chosen.gpu for chosen in opened if chosen.gpu]
             with closing(Sensors(gpus, devices.examined.facts.kernel.kfd)) as sensors:
-                for seat in seats:
-                    measurer = Measurer(seat, sensors, scope, choice)
-                    done.append(
-                        tune.tune(seat, measurer.measure, scope.dtypes)
-                        if scope.tune
-                        else Measured(seat.device, tuple(measurer.figures()))
-                    )
+                for chosen in opened:
+                    measurer = Measurer(chosen, sensors, scope, choice)
+                    if scope.tune:
+                        done.append(tune.tune(chosen, measurer.measure, scope.dtypes))
+                    else:
+                        done.append(Measured(chosen.device, tuple(measurer.figures())))
                     findings += measurer.findings
         except CannotRun as refusal:
             return Benchmark(refusal.verdict, refusal.summary, refusal.findings)
         except WorkerFailure as failure:
-            findings += [*explained(failure), as_finding("Opening the device", failure)]
+            findings += findings_of("Opening the device", failure)
     if findings:
         return Benchmark("broken", findings[0].summary, tuple(dict.fromkeys(findings)), tuple(done))
     if not any(figure.median for measured in done for figure in measured.figures):

@@ -16,9 +16,10 @@ from gpumend.children import ProcessGroup, WorkerFailure
 from gpumend.measure import timing
 from gpumend.measure.bench import Scope
 from gpumend.measure.credentials import masked
-from gpumend.measure.devices import CannotRun, Choice, ChosenDevice, Devices
-from gpumend.measure.failures import as_finding, explained
+from gpumend.measure.devices import Choice, ChosenDevice, Devices
+from gpumend.measure.failures import findings_of
 from gpumend.measure.numerics.statistics import compare
+from gpumend.measure.rules.refusals import CannotRun
 from gpumend.model.errors import InputError
 from gpumend.model.results import Comparison, Difference
 from gpumend.quoting import typed
@@ -28,7 +29,7 @@ _NUMBER = r"[-+]?(?:\d[\d,]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 
 class _Failed(Exception):
-    """One of the two commands did."""
+    """One of the two commands failed."""
 
 
 def _is_environment(text: str) -> bool:
@@ -39,7 +40,7 @@ def _is_environment(text: str) -> bool:
 
 
 def _is_runtime(text: str, choice: Choice) -> bool:
-    """Under --zluda: an installed ZLUDA, or a folder that is no Python environment."""
+    """Says whether --zluda is given, and the text names a ZLUDA or a folder that is no Python."""
     is_python = any(os.path.exists(f"{text}/{mark}") for mark in ("pyvenv.cfg", "conda-meta"))
     is_installed = any(runtime.id == text for runtime in installed("zluda"))
     return choice.zluda is not None and (is_installed or (os.path.isdir(text) and not is_python))
@@ -57,7 +58,8 @@ def _runner(text: str, metric: re.Pattern[str] | None, seconds: float) -> Callab
     text = masked(text, words)  # from here on it is only shown
     variables = dict(os.environ)
     while words and re.match(r"[A-Za-z_]\w*=", words[0]):
-        variables.update([words.pop(0).partition("=")[::2]])
+        name, _, value = words.pop(0).partition("=")
+        variables[name] = value
     if not words or {"|", "&&", "||", ";", ">", "<"} & set(words):
         raise InputError(
             f"--compare: {text!r} must be one command; for a shell's, write sh -c '...'"
@@ -98,17 +100,18 @@ def _run(words: list[str], variables: dict[str, str], seconds: float) -> str:
 
 
 def _metric(pattern: re.Pattern[str], output: str, command: str) -> float:
-    """Of the last match: its first group, or else the first number from there on."""
+    """Reads the last match: its first group, or else the first number from there on."""
     matches = list(pattern.finditer(output))
-    text = (matches[-1][1] if pattern.groups else output[matches[-1].start() :]) if matches else ""
+    text = ""
+    if matches:
+        text = matches[-1][1] if pattern.groups else output[matches[-1].start() :]
     number = re.search(_NUMBER, (text or "").partition("\n")[0])
     if number is None:
         raise InputError(f"--metric matches no number in the output of {command}")
-    digits = (
-        number[0]
-        if re.fullmatch(r"[^,]*(?:,\d{3})*(?:\..*)?", number[0])
-        else number[0].rstrip(",").replace(",", ".", 1)
-    )
+    digits = number[0]
+    groups_thousands = re.fullmatch(r"[^,]*(?:,\d{3})*(?:\..*)?", digits)
+    if not groups_thousands:  # so its comma is a decimal one
+        digits = digits.rstrip(",").replace(",", ".", 1)
     value = float(digits.replace(",", ""))
     if not 0 < value < math.inf:
         raise InputError(
@@ -117,10 +120,10 @@ def _metric(pattern: re.Pattern[str], output: str, command: str) -> float:
     return value
 
 
-def _of_seats(
+def _of_devices(
     one: ChosenDevice, other: ChosenDevice, scope: Scope, pairs: int, choice: Choice
 ) -> Iterator[Difference]:
-    workers = one.take(), other.take()
+    workers = one.select(), other.select()
     sizes = scope.sizes or ((1024,) if one.device.is_cpu else (4096,))
     theirs = list(timing.jobs(other, sizes))
     kinds = scope.kinds or ("matmul", "convolution", "training")
@@ -145,12 +148,12 @@ def _environments(a: str, b: str, scope: Scope, pairs: int, choice: Choice) -> C
 
     with side(a) as first, side(b) as second:
         try:
-            one, other = (each.seats(each.frameworks()[0])[0] for each in (first, second))
-            differences = tuple(_of_seats(one, other, scope, pairs, choice))
+            one, other = (each.open(each.frameworks()[0])[0] for each in (first, second))
+            differences = tuple(_of_devices(one, other, scope, pairs, choice))
         except CannotRun as refusal:
             return Comparison(refusal.verdict, refusal.summary, refusal.findings, a, b)
         except WorkerFailure as failure:
-            findings = (*explained(failure), as_finding("A benchmark", failure))
+            findings = tuple(findings_of("A benchmark", failure))
             return Comparison("broken", findings[0].summary, findings, a, b)
     return _concluded(f"{a}: {one.device}", f"{b}: {other.device}", differences)
 

@@ -5,22 +5,26 @@ from __future__ import annotations
 import importlib.util
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from gpumend.children import WorkerFailure
 from gpumend.diagnose.diagnose import diagnose
 from gpumend.diagnose.situation import VENDOR_OF, Situation, is_minor
-from gpumend.measure.failures import brief, explained
-from gpumend.measure.rules import is_unsupported
+from gpumend.measure import parts
+from gpumend.measure.failures import explained
+from gpumend.measure.interfaces import VendorMeasuring
+from gpumend.measure.rules import refusals
+from gpumend.measure.rules.errors import brief, is_unsupported
+from gpumend.measure.rules.refusals import CannotRun
 from gpumend.measure.worker import Worker
 from gpumend.model.causes import Cause
-from gpumend.model.code import sm_number
 from gpumend.model.errors import InputError
-from gpumend.model.findings import Finding, Step, Verdict
+from gpumend.model.findings import Finding
 from gpumend.model.machine import Gpu
+from gpumend.model.names import Vendor
 from gpumend.model.product import TIMEOUT
-from gpumend.model.results import BARE, COMPUTING, Device
+from gpumend.model.results import BARE_KERNELS, Device
 from gpumend.probes.python.settings import read_settings
 from gpumend.probes.reader import Reader
 from gpumend.repair.zluda.launch import ZludaRun
@@ -42,42 +46,37 @@ class Choice:
     tell: Callable[[str], None] = lambda _: None  # takes a note that must stay on the screen
 
 
-class CannotRun(Exception):
-    def __init__(self, verdict: Verdict, findings: Sequence[Finding]) -> None:
-        super().__init__(findings[0].summary)
-        self.verdict, self.summary, self.findings = verdict, findings[0].summary, tuple(findings)
-
-
 @dataclass(frozen=True)
 class ChosenDevice:
-    """A device with its worker, which other seats of the framework may share."""
+    """A device with its worker, which the framework's other devices may share."""
 
     worker: Worker
     device: Device
     gpu: Gpu | None
 
     def lacks(self, operator: str, dtype: str, failure: WorkerFailure) -> bool:
-        """Whether a failure only means that this is not offered here."""
-        arch = self.device.arch
-        return failure.kind == "raised" and is_unsupported(failure.text, operator, dtype, arch)
+        """Says whether a failure only means that the operator is not offered here."""
+        return failure.kind == "raised" and is_unsupported(failure.text, operator, dtype, self.gpu)
+
+    def _may_have_tf32(self) -> bool:
+        if self.device.arch is None:
+            return not self.device.is_cpu
+        return parts.of_card(self.gpu).has_tf32(self.device.arch)
 
     def offered(self, dtypes: Sequence[str]) -> list[str]:
-        """Where TF32 does not exist, asking for it only runs fp32 again."""
-        device = self.device
-        has_tf32 = (sm_number(device.arch) or 0) >= 80 or device.arch in ("gfx942", "gfx950")
-        unknown = device.arch is None and not device.is_cpu
-        allowed = (d for d in dtypes if d != "tf32" or has_tf32 or unknown)
-        return [
-            dtype for dtype in allowed if dtype == "fp32" or "fp32-only" not in self.worker.offers
-        ]
+        """Keeps the types that it has. Where TF32 does not exist, it would only run fp32 again."""
+        if "fp32-only" in self.worker.offers:
+            return [dtype for dtype in dtypes if dtype == "fp32"]
+        return [dtype for dtype in dtypes if dtype != "tf32" or self._may_have_tf32()]
 
-    def take(self) -> Worker:
+    def select(self) -> Worker:
+        """Turns the worker to this device, and gives it."""
         self.worker.select(self.device.index)
         return self.worker
 
 
 def _indexes(texts: Sequence[str]) -> list[int] | None:
-    """None for the CPU."""
+    """Reads the values of --device. Gives None for the CPU."""
     words = [word.strip().lower() for text in texts for word in text.split(",")]
     if words and set(words) == {"cpu"}:
         return None
@@ -90,14 +89,17 @@ def _indexes(texts: Sequence[str]) -> list[int] | None:
 
 
 class Devices:
-    """The machine as examined, and the seats on it. Use it as a context, so that workers end."""
+    """The machine as examined, and the devices on it. Use it as a context, so that workers end."""
 
     def __init__(self, choice: Choice) -> None:
         if not 0 < choice.timeout <= 86400:
             raise InputError("--timeout must be more than 0 and at most 86400 seconds")
         self._choice, self._indexes = choice, _indexes(choice.devices)
         self._workers: list[Worker] = []
-        named = choice.framework if choice.framework in COMPUTING else None
+        self._on_cpu = self._indexes is None
+        if choice.framework:
+            parts.of_framework(choice.framework)  # which refuses one that has no worker
+        named = None if choice.framework in BARE_KERNELS else choice.framework
         self._target = Target(choice.python, TIMEOUT, choice.progress, named)
         self.examined: Examined = self._target.examine()
         facts, self._zluda = self.examined.facts, None
@@ -117,124 +119,123 @@ class Devices:
         for worker in self._workers:
             worker.close()
 
-    def notes(self) -> tuple[str, ...]:
-        """What a run on ZLUDA leaves out of the torch that it has started."""
-        has_torch = any(worker.framework == "torch" for worker in self._workers)
-        return tuple(self._zluda.notes()) if self._zluda and has_torch else ()
+    def zluda_notes(self) -> tuple[str, ...]:
+        """Says what a run on ZLUDA turns off in the frameworks that were started."""
+        is_guarded = any(worker.part.is_guarded_on_zluda for worker in self._workers)
+        return tuple(self._zluda.notes()) if self._zluda and is_guarded else ()
 
-    def own_worker(self, seat: ChosenDevice) -> ChosenDevice:
-        self._workers.append(seat.worker.another())
-        return ChosenDevice(self._workers[-1], seat.device, seat.gpu)
+    def without_workers(self) -> list[str]:
+        """Lists the installed programs that gpumend cannot compute with."""
+        return [f.name for f in self._situation.frameworks if not parts.has_worker(f.name)]
 
-    def _from_check(self) -> list[Finding]:
+    def with_own_worker(self, chosen: ChosenDevice) -> ChosenDevice:
+        self._workers.append(chosen.worker.another())
+        return ChosenDevice(self._workers[-1], chosen.device, chosen.gpu)
+
+    def _errors_of_check(self) -> list[Finding]:
         return [finding for finding in self.examined.report.findings if finding.severity == "error"]
 
-    def frameworks(self) -> list[str]:
-        situation, report, on_cpu = self._situation, self.examined.report, self._indexes is None
+    def _require_a_device(self) -> None:
         if self._zluda and (obstacles := self._zluda.obstacles):
-            raise CannotRun(
-                "no-gpu" if obstacles[0].id == Cause.GPU_ABSENT else "broken", obstacles
-            )
-        if self._unguarded and not on_cpu:
+            has_no_gpu = obstacles[0].id == Cause.GPU_ABSENT
+            raise CannotRun("no-gpu" if has_no_gpu else "broken", obstacles)
+        if self._on_cpu:
+            return
+        if self._unguarded:
             raise CannotRun("broken", self._unguarded)
-        if report.verdict == "no-gpu" and not on_cpu:
-            absent = report.findings[0]
-            step = Step("To run on the processor instead, add --device cpu")
-            raise CannotRun(
-                "no-gpu", [Finding(absent.id, "error", absent.summary, absent.evidence, (step,))]
-            )
-        installed = [f.name for f in situation.frameworks if f.name in COMPUTING]
-        usable = [
-            f.name
-            for f in situation.gpu_frameworks
-            if f.name in COMPUTING and (f.zluda or not self._zluda)
-        ]
+        if self.examined.report.verdict == "no-gpu":
+            raise refusals.no_gpu(self.examined.report.findings[0])
+
+    def _usable_programs(self) -> list[str]:
+        installed = [f.name for f in self._situation.frameworks if parts.has_worker(f.name)]
+        if self._on_cpu:
+            return installed[:1]
+        usable = [f for f in self._situation.gpu_frameworks if f.name in installed]
+        if self._zluda:
+            return [framework.name for framework in usable if framework.zluda]
+        if installed and not usable and (errors := self._errors_of_check()):
+            raise CannotRun("broken", errors)
+        return [framework.name for framework in usable]
+
+    def _bare_kernels(self) -> str:
+        """A vendor's own kernels are preferred to the default, which needs pyopencl."""
+        default = VendorMeasuring.bare_kernels
+        if self._on_cpu:
+            return default
+        if self._zluda:
+            return "ptx"
+        offered = (parts.of_vendor(vendor).bare_kernels for vendor in self._situation.vendors)
+        return next((name for name in offered if name != default), default)
+
+    def frameworks(self) -> list[str]:
+        """Lists what to compute with, the preferred one first."""
+        self._require_a_device()
         if self._choice.framework:
             names = [self._choice.framework]
-        elif installed and not (usable or on_cpu or self._zluda) and self._from_check():
-            raise CannotRun("broken", self._from_check())
         else:
-            has_cuda = ("nvidia" in situation.vendors or self._zluda) and not on_cpu
-            names = (installed[:1] if on_cpu else usable) or ["ptx" if has_cuda else "opencl"]
+            names = self._usable_programs() or [self._bare_kernels()]
         if names == ["opencl"] and not importlib.util.find_spec("pyopencl"):
-            steps = (
-                Step("Install one", ("gpumend", "install", "torch")),
-                Step("Or install gpumend with its extra `opencl`"),
-            )
-            summary = "There is no PyTorch, TensorFlow or JAX here to compute with, nor pyopencl."
-            raise CannotRun(
-                "unknown",
-                [Finding(Cause.FRAMEWORK_ABSENT, "warning", summary, ("nothing was run",), steps)],
-            )
+            raise refusals.nothing_to_compute_with()
         return names
 
-    def _cards(self, framework: str, names: list[str]) -> Iterator[Gpu | None]:
-        """A framework numbers them as its runtime does. Where that fails, names must tell."""
+    def _visible_cards(self, framework: str) -> list[Gpu]:
+        """Lists the cards that the framework should see, in its runtime's order."""
         situation = self._situation
+        if self._zluda:
+            return [device.gpu for device in situation.chosen(Vendor.AMD)]
         backend = next((f.backend for f in situation.frameworks if f.name == framework), None)
-        vendor = "nvidia" if framework == "ptx" else VENDOR_OF.get(backend or "")
-        seats = (
-            situation.chosen("amd") if self._zluda else situation.visible(vendor) if vendor else []
-        )
-        visible = [seat.gpu for seat in seats]
-        for index, name in enumerate(names):
-            gpus = situation.compute_cards
-            alike = [g for g in gpus if g.name in name or (g.arch or "?") in name] or gpus
-            by_name = alike[0] if len(alike) == 1 else None
-            if self._indexes is None:
-                yield None
-            else:
-                yield visible[index] if len(visible) == len(names) else by_name
+        vendor = VENDOR_OF.get("cuda" if framework == "ptx" else backend or "")
+        return [device.gpu for device in situation.visible(vendor)] if vendor else []
 
-    def seats(self, framework: str) -> list[ChosenDevice]:
-        environment, on_cpu = self.examined.facts.environment, self._indexes is None
-        worker = Worker(
-            environment.python if environment else "python",
-            framework,
-            on_cpu,
-            self._choice.timeout,
-            self._zluda,
-        )
-        if framework in BARE:  # in gpumend's own Python, which lacks the environment's settings
+    def _card_named(self, name: str) -> Gpu | None:
+        gpus = self._situation.compute_cards
+        alike = [gpu for gpu in gpus if gpu.name in name or (gpu.arch and gpu.arch in name)] or gpus
+        return alike[0] if len(alike) == 1 else None
+
+    def _cards(self, worker: Worker) -> Sequence[Gpu | None]:
+        """Gives the card behind each of a worker's devices: by their order, or else by name."""
+        if self._on_cpu:
+            return [None for _ in worker.names]
+        visible = self._visible_cards(worker.framework)
+        if len(visible) == len(worker.names):
+            return visible
+        return [self._card_named(name) for name in worker.names]
+
+    def _start(self, framework: str) -> Worker:
+        environment, on_cpu = self.examined.facts.environment, self._on_cpu
+        python = environment.python if environment else "python"
+        worker = Worker(python, framework, on_cpu, self._choice.timeout, self._zluda)
+        if framework in BARE_KERNELS:  # gpumend's own Python lacks the environment's settings
             settings = read_settings(Reader(), self._target.interpreter, os.environ)
             worker.inherited = settings.variables(os.environ, None)
         self._workers.append(worker)
-        if framework == "torch":
-            for note in self.notes():
+        if worker.part.is_guarded_on_zluda:
+            for note in self.zluda_notes():
                 self._choice.tell(note)
         self._choice.progress(f"starting {framework}")
         try:
             worker.start()
             if not worker.names:
-                raise WorkerFailure(
-                    "raised", f"it lists no {'processor' if on_cpu else 'GPU'}", worker.output
-                )
+                text = f"it lists no {'processor' if on_cpu else 'GPU'}"
+                raise WorkerFailure("raised", text, worker.output)
         except WorkerFailure as failure:
-            summary = f"{framework} could not start on the {'CPU' if on_cpu else 'GPU'}."
-            own = Finding(
-                Cause.NUMERICS_CRASH,
-                "error",
-                summary,
-                (brief(failure),),
-                (Step("Look for the cause", ("gpumend", "check", "--verbose")),),
-                "computed",
-            )
-            known = [] if on_cpu else self._from_check()
-            raise CannotRun("broken", [*(known or explained(failure)), own]) from failure
-        seats = [
-            ChosenDevice(
-                worker,
-                Device(framework, worker.version, index, name, gpu.arch if gpu else None, on_cpu),
-                gpu,
-            )
-            for index, (name, gpu) in enumerate(
-                zip(worker.names, self._cards(framework, worker.names), strict=True)
-            )
-        ]
-        if beyond := [index for index in self._indexes or () if index >= len(seats)]:
+            known = [] if on_cpu else self._errors_of_check()
+            causes = known or explained(failure)
+            raise refusals.no_start(framework, on_cpu, brief(failure), causes) from failure
+        return worker
+
+    def open(self, framework: str) -> list[ChosenDevice]:
+        """Starts the framework, and gives those of its devices that the user has asked for."""
+        worker = self._start(framework)
+        found = []
+        for index, gpu in enumerate(self._cards(worker)):
+            name, arch = worker.names[index], gpu.arch if gpu else None
+            device = Device(framework, worker.version, index, name, arch, self._on_cpu)
+            found.append(ChosenDevice(worker, device, gpu))
+        if not self._indexes:
+            return [each for each in found if not (each.gpu and is_minor(each.gpu))] or found
+        if beyond := [index for index in self._indexes if index >= len(found)]:
             raise InputError(
-                f"--device: {framework} has no device {beyond[0]}; it counts {len(seats)}, from 0"
+                f"--device: {framework} has no device {beyond[0]}; it counts {len(found)}, from 0"
             )
-        if self._indexes:
-            return [seats[index] for index in self._indexes]
-        return [seat for seat in seats if not (seat.gpu and is_minor(seat.gpu))] or seats
+        return [found[index] for index in self._indexes]

@@ -1,9 +1,77 @@
-"""What measuring asks of a program and of a vendor."""
+"""What `verify`, `bench` and `stress` ask of a program and of a vendor."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from gpumend.model.facts import Facts
+from gpumend.model.findings import Finding
+from gpumend.model.machine import Gpu, KernelEvent
 
 
+@dataclass(frozen=True)
 class ProgramMeasuring:
-    pass
+    """Describes a program's worker, and the advice that goes with its results.
+
+    The worker is a module whose `create()` gives a `workloads.session.Session`. It runs in the
+    examined Python, so it may import only the program and `gpumend.workloads`. Where several
+    programs are installed, `bench` and `stress` take the first in the registry.
+    """
+
+    title: str  # its name in a sentence
+    worker: str  # the module's full name
+    # Variables for the worker, unless the user has set them.
+    default_variables: Mapping[str, str] = field(default_factory=dict)
+    # Variables that keep the worker off the cards.
+    cpu_variables: Mapping[str, str] = field(default_factory=dict)
+    # The variable that holds its allocator to a share of the card's memory.
+    memory_share_variable: str | None = None
+    # Whether a run on ZLUDA turns some of its features off.
+    is_guarded_on_zluda: bool = False
+    # How to avoid the fused attention kernels.
+    plain_attention: str | None = None
+    # How to avoid an operator that fails in every type.
+    workarounds: Mapping[str, str] = field(default_factory=dict)
+    # How to train in each type, for `bench --tune`.
+    precision_advice: Mapping[str, str] = field(default_factory=dict)
+    # How to set its data loader, if the worker offers one. The first is formatted with the count.
+    loader_workers_advice: str = ""
+    pinned_memory_advice: Mapping[bool, str] = field(default_factory=dict)
 
 
 class VendorMeasuring:
-    pass
+    """Tells what a vendor's cards can do. The defaults also serve a CPU and an unknown card."""
+
+    bare_kernels = "opencl"  # what computes on its cards where no framework is installed
+    cpu_variables: Mapping[str, str] = {}  # these hide its cards from a worker
+
+    def has_tf32(self, arch: str) -> bool:
+        return False
+
+    def has_fast_fp16(self, arch: str | None) -> bool:
+        return True
+
+    def lacks(self, arch: str | None, operator: str, dtype: str) -> bool:
+        """Says whether the card is known not to offer the operator in that type."""
+        return operator == "attention-cudnn"
+
+    def peak_tflops(self, gpu: Gpu, dtype: str, cores: int, megahertz: float) -> float | None:
+        """Gives the card's top rate, or None for a type that it does not accelerate."""
+        return None
+
+    def peak_bandwidth(self, gpu: Gpu) -> float | None:
+        """Gives the published speed of its memory in GB/s, for cards whose sensors do not tell."""
+        return None
+
+    def is_in_use(self, gpu: Gpu, facts: Facts) -> bool:
+        """Says whether a program computes on the card. A desktop's drawing does not count."""
+        return False
+
+    def reported_faults(self, name: str, codes: tuple[int, ...]) -> list[Finding]:
+        """Explains the error codes that the sensors gave for the card of that name."""
+        return []
+
+    def is_from_ending_a_process(self, event: KernelEvent) -> bool:
+        """Says whether a logged fault is only the trace of a worker that gpumend has ended."""
+        return False

@@ -33,20 +33,20 @@ def matmul(size: int, dtype: str) -> TimedJob:
     return TimedJob("matmul", dtype, str(size), "TFLOPS", operations, "matmul", options, operations)
 
 
-def _convolving(shape: dict[str, int]) -> float:
+def _convolution_operations(shape: dict[str, int]) -> float:
     return 18 * shape["batch"] * shape["channels"] ** 2 * shape["side"] ** 2 / 1e12
 
 
-def model_size(seat: ChosenDevice) -> dict[str, int]:
-    return (
-        {"batch": 16, "channels": 32, "side": 32}
-        if seat.device.is_cpu
-        else {"batch": 128, "channels": 128, "side": 32}
-    )
+def model_size(chosen: ChosenDevice) -> dict[str, int]:
+    if chosen.device.is_cpu:
+        return {"batch": 16, "channels": 32, "side": 32}
+    return {"batch": 128, "channels": 128, "side": 32}
 
 
-def training(seat: ChosenDevice, dtype: str, batch: int | None = None) -> TimedJob:
-    options = {**model_size(seat), **({"batch": batch} if batch else {})}
+def training(chosen: ChosenDevice, dtype: str, batch: int | None = None) -> TimedJob:
+    options = model_size(chosen)
+    if batch:
+        options["batch"] = batch
     return TimedJob(
         "training",
         dtype,
@@ -55,30 +55,24 @@ def training(seat: ChosenDevice, dtype: str, batch: int | None = None) -> TimedJ
         1,
         "training",
         {**options, "dtype": dtype},
-        9 * _convolving(options),
+        9 * _convolution_operations(options),
     )
 
 
-def jobs(seat: ChosenDevice, sizes: tuple[int, ...] = ()) -> Iterator[TimedJob]:
-    """Each type's products come smallest first."""
-    dtypes, on_cpu = seat.offered(DTYPES), seat.device.is_cpu
+def jobs(chosen: ChosenDevice, sizes: tuple[int, ...] = ()) -> Iterator[TimedJob]:
+    """Lists the jobs of `bench`. Each type's products come smallest first."""
+    dtypes, on_cpu = chosen.offered(DTYPES), chosen.device.is_cpu
     yield from (matmul(size, dtype) for dtype in dtypes for size in sorted(sizes or _SIZES))
     count = 1 << 25  # floats: with three such arrays, more than any cache holds
     yield TimedJob(
         "memory", "fp32", "384 MiB", "GB/s", 12 * count / 1e9, "memory", {"count": count}
     )
-    for name, upward in () if on_cpu else (("transfer to", True), ("transfer from", False)):
-        yield TimedJob(
-            name,
-            "fp32",
-            "128 MiB",
-            "GB/s",
-            4 * count / 1e9,
-            "transfer",
-            {"count": count, "upward": upward},
-        )
-    shape = model_size(seat)
-    operations = _convolving(shape)
+    if not on_cpu:
+        for name, upward in (("transfer to", True), ("transfer from", False)):
+            options = {"count": count, "upward": upward}
+            yield TimedJob(name, "fp32", "128 MiB", "GB/s", 4 * count / 1e9, "transfer", options)
+    shape = model_size(chosen)
+    operations = _convolution_operations(shape)
     for dtype in dtypes:
         size = f"{shape['channels']} channels"
         yield TimedJob(
@@ -91,7 +85,8 @@ def jobs(seat: ChosenDevice, sizes: tuple[int, ...] = ()) -> Iterator[TimedJob]:
             {**shape, "dtype": dtype},
             operations,
         )
-    yield from (training(seat, dtype) for dtype in dtypes if "training" in seat.worker.offers)
+    if "training" in chosen.worker.offers:
+        yield from (training(chosen, dtype) for dtype in dtypes)
 
 
 class Timer:
@@ -116,7 +111,7 @@ class Timer:
         )
 
     def sample(self) -> float:
-        """In the job's unit."""
+        """Gives one speed, in the job's unit."""
         return self._job.amount / self._round()
 
     def samples(self, seconds: float) -> list[float]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TypeVar
 
-from gpumend.measure import timing
+from gpumend.measure import parts, timing
 from gpumend.measure.devices import ChosenDevice
 from gpumend.model.errors import InputError
 from gpumend.model.results import DTYPES, Best, Figure, Measured
@@ -17,87 +17,81 @@ _WORTH = 1.05  # a dearer setting has to be this much faster
 _BY_RISK = ("fp32", "tf32", "bf16", "fp16")
 _LARGEST_BATCH = 4096
 _LONGEST_STEP = 0.5  # seconds; a round of the loader takes up to 65 steps, within one deadline
-_PRECISION = {
-    "torch": {
-        "tf32": 'torch.set_float32_matmul_precision("high")',
-        "fp16": "torch.autocast(device.type, torch.float16), with torch.amp.GradScaler()",
-        "bf16": "torch.autocast(device.type, torch.bfloat16)",
-    },
-    "tensorflow": {
-        "tf32": "it is the default",
-        "fp16": 'keras.mixed_precision.set_global_policy("mixed_float16")',
-        "bf16": 'keras.mixed_precision.set_global_policy("mixed_bfloat16")',
-    },
-    "jax": {
-        "tf32": "it is the default",
-        "fp16": "cast the parameters and inputs to float16, and scale the loss",
-        "bf16": "cast the parameters and inputs to bfloat16",
-    },
-}
 
 
-def tune(
-    seat: ChosenDevice, measure: Callable[[timing.TimedJob], Figure], wanted: Sequence[str]
-) -> Measured:
-    """One setting after another, each with the best of those before it."""
-    if "training" not in seat.worker.offers:
-        raise InputError("--tune needs PyTorch, TensorFlow or JAX")
-    figures: list[Figure] = []
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class _Search:
+    def __init__(self, chosen: ChosenDevice, measure: Callable[[timing.TimedJob], Figure]) -> None:
+        self._chosen, self._measure = chosen, measure
+        self.figures: list[Figure] = []
 
     def best(
-        values: Iterable[T], job: Callable[[T], timing.TimedJob], *, rising: bool = False
+        self, values: Iterable[T], job: Callable[[T], timing.TimedJob], *, rising: bool = False
     ) -> T:
         """`values` come cheapest first. If `rising`, it stops at the second that gains nothing."""
         rest = iter(values)
-        chosen, speed, misses = next(rest), 0.0, 0
-        for value in chain([chosen], rest):
-            figures.append(measure(job(value)))
-            if (figures[-1].median or 0) > _WORTH * speed:
-                chosen, speed, misses = value, figures[-1].median or 0, 0
-            elif rising and (not figures[-1].median or (misses := misses + 1) > 1):
+        best, top_speed, without_gain = next(rest), 0.0, 0
+        for value in chain([best], rest):
+            self.figures.append(self._measure(job(value)))
+            speed = self.figures[-1].median or 0
+            if speed > _WORTH * top_speed:
+                best, top_speed, without_gain = value, speed, 0
+                continue
+            without_gain += 1
+            if rising and (not speed or without_gain > 1):
                 break
-        return chosen
+        return best
 
-    def pictures(
-        name: str, dtype: str, batch: int, size: str = "", **more: object
-    ) -> timing.TimedJob:
-        job = timing.training(seat, dtype, batch)
-        kind, options = "loader" if more else "training", {**job.options, **more}
-        return timing.TimedJob(name, dtype, size or job.size, "images/s", batch, kind, options)
-
-    def batches(size: int) -> Iterator[int]:
-        """It doubles, while a step at the last speed would stay short."""
+    def batch_sizes(self, size: int) -> Iterator[int]:
+        """Doubles the size, for as long as a step at the last speed would stay short."""
         yield size
-        while (size := 2 * size) <= min(_LARGEST_BATCH, _LONGEST_STEP * (figures[-1].median or 0)):
+        while 2 * size <= min(_LARGEST_BATCH, _LONGEST_STEP * (self.figures[-1].median or 0)):
+            size *= 2
             yield size
 
-    usual = timing.model_size(seat)["batch"]
-    dtypes = sorted(seat.offered(wanted or DTYPES) or ["fp32"], key=_BY_RISK.index)
-    dtype = best(dtypes, lambda dtype: pictures("precision", dtype, usual))
-    batch = best(
-        batches(usual // 4), lambda batch: pictures("batch size", dtype, batch), rising=True
-    )
+    def training(self, name: str, dtype: str, batch: int) -> timing.TimedJob:
+        job = timing.training(self._chosen, dtype, batch)
+        return timing.TimedJob(name, dtype, job.size, "images/s", batch, "training", job.options)
+
+
+def tune(
+    chosen: ChosenDevice, measure: Callable[[timing.TimedJob], Figure], wanted: Sequence[str]
+) -> Measured:
+    """Tries one setting after another, each with the best of those before it."""
+    if "training" not in chosen.worker.offers:
+        raise InputError(f"--tune needs {parts.titles()}")
+    part, search = parts.of_framework(chosen.device.framework), _Search(chosen, measure)
+    usual = timing.model_size(chosen)["batch"]
+    dtypes = sorted(chosen.offered(wanted or DTYPES) or ["fp32"], key=_BY_RISK.index)
+    dtype = search.best(dtypes, lambda dtype: search.training("precision", dtype, usual))
+    sizes = search.batch_sizes(usual // 4)
+    batch = search.best(sizes, lambda size: search.training("batch size", dtype, size), rising=True)
     choices = [
-        Best("precision", dtype, _PRECISION[seat.device.framework].get(dtype, "nothing to set")),
+        Best("precision", dtype, part.precision_advice.get(dtype, "nothing to set")),
         Best("batch size", str(batch), "for this small CNN; a larger model fills the card sooner"),
     ]
-    if "loader" in seat.worker.offers:
 
-        def loading(name: str, size: str, workers: int, pinned: bool) -> timing.TimedJob:
-            return pictures(name, dtype, batch, size, workers=workers, pinned=pinned)
+    def loading(name: str, size: str, workers: int, pinned: bool) -> timing.TimedJob:
+        job = search.training(name, dtype, batch)
+        options = {**job.options, "workers": workers, "pinned": pinned}
+        return job._replace(size=size, kind="loader", options=options)
 
-        cores = (
-            len(os.sched_getaffinity(0))
-            if hasattr(os, "sched_getaffinity")
-            else os.cpu_count() or 1
+    if "loader" in chosen.worker.offers:
+        counts = [count for count in (0, 1, 2, 4, 8, 16) if count <= _cores()]
+        workers = search.best(
+            counts, lambda count: loading("loader workers", str(count), count, False), rising=True
         )
-        counts = [count for count in (0, 1, 2, 4, 8, 16) if count <= cores]
-        workers = best(counts, lambda n: loading("loader workers", str(n), n, False), rising=True)
-        choices.append(Best("loader workers", str(workers), f"DataLoader(num_workers={workers})"))
-        if not seat.device.is_cpu:
-            pinned = best((False, True), lambda on: loading("pinned memory", str(on), workers, on))
-            how = (
-                f"DataLoader(pin_memory={pinned})" + ", and .to(device, non_blocking=True)" * pinned
+        how = part.loader_workers_advice.format(workers)
+        choices.append(Best("loader workers", str(workers), how))
+        if not chosen.device.is_cpu:
+            pinned = search.best(
+                (False, True), lambda on: loading("pinned memory", str(on), workers, on)
             )
+            how = part.pinned_memory_advice[pinned]
             choices.append(Best("pinned memory", "on" if pinned else "off", how))
-    return Measured(seat.device, tuple(figures), tuple(choices))
+    return Measured(chosen.device, tuple(search.figures), tuple(choices))

@@ -9,13 +9,15 @@ from functools import partial
 import numpy as np
 
 from gpumend.children import WorkerFailure
-from gpumend.measure import rules as results
-from gpumend.measure.devices import CannotRun, Choice, ChosenDevice, Devices
-from gpumend.measure.failures import as_finding, brief, explained
+from gpumend.measure.devices import Choice, ChosenDevice, Devices
+from gpumend.measure.failures import explained, findings_of
 from gpumend.measure.numerics import cases, training
 from gpumend.measure.numerics.judge import Judgement, judge, judge_copy, judge_random, worst
 from gpumend.measure.numerics.packing import packed, unpacked
 from gpumend.measure.numerics.references import Array
+from gpumend.measure.rules import verification as rules
+from gpumend.measure.rules.errors import brief
+from gpumend.measure.rules.refusals import CannotRun
 from gpumend.model.findings import Finding
 from gpumend.model.results import Direction, Outcome, Trial, Verification, Verified
 
@@ -26,10 +28,10 @@ _MOST_HANGS = 3  # by then the card itself is stuck
 
 
 class Examination:
-    """Of one device."""
+    """Tries every operator on one device."""
 
-    def __init__(self, seat: ChosenDevice, seed: int, progress: Callable[[str], None]) -> None:
-        self._seat, self._worker, self._progress = seat, seat.take(), progress
+    def __init__(self, chosen: ChosenDevice, seed: int, progress: Callable[[str], None]) -> None:
+        self._chosen, self._worker, self._progress = chosen, chosen.select(), progress
         self._random = np.random.default_rng(seed)
         self.failures: list[WorkerFailure] = []
 
@@ -94,24 +96,25 @@ class Examination:
         return {"backward": training.judge_training(task, start, train, self._random)}
 
     def _failed(self, name: str, dtype: str, failure: WorkerFailure) -> Judgement:
-        if self._seat.lacks(name, dtype, failure):
+        if self._chosen.lacks(name, dtype, failure):
             return Judgement("unsupported", detail=brief(failure))
         self._worker.close()  # after an error on the card, every later call would repeat it
         self.failures.append(failure)
         outcome: Outcome = "hung" if failure.kind == "hung" else "crashed"
         return Judgement(outcome, detail=brief(failure))
 
-    def _programme(self, peers: Sequence[int]) -> Iterator[tuple[str, str, Callable[[], Judged]]]:
+    def _checks(self, peers: Sequence[int]) -> Iterator[tuple[str, str, Callable[[], Judged]]]:
         offers = self._worker.offers
         yield "transfer", "fp32", partial(self._copy, None)
         for kind in cases.OPERATORS:
             for name in (name for name in offers if name == kind or name.startswith(f"{kind}-")):
-                for dtype in self._seat.offered(cases.operator(name).dtypes):
+                for dtype in self._chosen.offered(cases.operator(name).dtypes):
                     yield name, dtype, partial(self._operator, name, dtype)
         if "random" in offers:
             yield "random", "fp32", self._draws
-        for name, task in training.TASKS.items() if "training" in offers else ():
-            yield name, "fp32", partial(self._training, task)
+        if "training" in offers:
+            for name, task in training.TASKS.items():
+                yield name, "fp32", partial(self._training, task)
         for peer in peers:
             yield "peer-copy", "fp32", partial(self._copy, peer)
 
@@ -119,37 +122,35 @@ class Examination:
         hung: list[str] = []
         copied_to = iter(peers)
         judged: Judged
-        for name, dtype, run in self._programme(peers):
+        for name, dtype, run in self._checks(peers):
             if only and not name.startswith(tuple(only)):
                 continue
-            self._progress(f"{self._seat.device}: {name}, {dtype}")
+            self._progress(f"{self._chosen.device}: {name}, {dtype}")
             try:
-                is_stuck = name in hung or len(hung) >= _MOST_HANGS
-                judged = (
-                    {"forward": Judgement("skipped", detail="after a hang")} if is_stuck else run()
-                )
+                if name in hung or len(hung) >= _MOST_HANGS:
+                    judged = {"forward": Judgement("skipped", detail="after a hang")}
+                else:
+                    judged = run()
             except WorkerFailure as failure:
                 judged = {"forward": self._failed(name, dtype, failure)}
-                hung += [name] * (failure.kind == "hung")
+                if failure.kind == "hung":
+                    hung.append(name)
             peer = next(copied_to) if name == "peer-copy" else None
             for direction, judgement in judged.items():
                 yield replace(Trial(name, dtype, direction, *judgement), peer=peer)
 
 
-def _verify_seats(
-    seats: list[ChosenDevice], seed: int, only: Sequence[str], choice: Choice
+def _verify_devices(
+    opened: list[ChosenDevice], seed: int, only: Sequence[str], choice: Choice
 ) -> Iterator[tuple[Verified, list[Finding]]]:
-    for seat in seats:
-        examination = Examination(seat, seed, choice.progress)
-        peers = [other.device.index for other in seats if other is not seat]
-        verified = Verified(seat.device, tuple(examination.trials(peers, only)))
-        findings = list(results.of_trials(verified))
+    for chosen in opened:
+        examination = Examination(chosen, seed, choice.progress)
+        peers = [other.device.index for other in opened if other is not chosen]
+        verified = Verified(chosen.device, tuple(examination.trials(peers, only)))
+        findings = list(rules.of_trials(verified))
         # Where nothing at all runs, the set-up is at fault, and its message may say how.
-        if (
-            examination.failures
-            and not any(t.outcome == "right" for t in verified.trials if t.operator == "matmul")
-            and not only
-        ):
+        multiplies = any(t.outcome == "right" for t in verified.trials if t.operator == "matmul")
+        if examination.failures and not multiplies and not only:
             findings = [*explained(examination.failures[0]), *findings]
         yield verified, findings
 
@@ -162,37 +163,22 @@ def verify(choice: Choice, seed: int = 0, only: Sequence[str] = ()) -> Verificat
             frameworks = devices.frameworks()
         except CannotRun as refusal:
             return Verification(refusal.verdict, refusal.summary, refusal.findings, seed=seed)
+        passed_over = [
+            f"{name} is passed over, since gpumend cannot compute with it."
+            for name in devices.without_workers()
+            if not choice.framework
+        ]
+        for note in passed_over:
+            choice.tell(note)
         for framework in frameworks:
             try:
-                seats = devices.seats(framework)
-                for verified, found in _verify_seats(seats, seed, only, choice):
+                opened = devices.open(framework)
+                for verified, found in _verify_devices(opened, seed, only, choice):
                     done.append(verified)
                     findings += found
-                seats[0].worker.close()
+                opened[0].worker.close()
             except CannotRun as refusal:
                 findings += refusal.findings
             except WorkerFailure as failure:
-                findings += [
-                    *explained(failure),
-                    as_finding(f"Opening a device in {framework}", failure),
-                ]
-    ordered = results.ordered(dict.fromkeys(findings))
-    verdict = results.verdict(ordered)
-    outcomes = [trial.outcome for verified in done for trial in verified.trials]
-    if verdict == "ready" and "right" not in outcomes:
-        return Verification(
-            "unknown", "No operator could be shown to be right.", ordered, tuple(done), seed
-        )
-    right, unclear = outcomes.count("right"), outcomes.count("inconclusive")
-    doubt = f", and {unclear} inconclusive" if unclear else ""
-    where = "CPU" if all(verified.device.is_cpu for verified in done) else "GPU"
-    noun, verb = ("result", "is") if right == 1 else ("results", "are")
-    summary = f"{right} {noun} computed on the {where} {verb} right{doubt}; none is wrong."
-    return Verification(
-        verdict,
-        summary if verdict == "ready" else ordered[0].summary,
-        ordered,
-        tuple(done),
-        seed,
-        notes=devices.notes(),
-    )
+                findings += findings_of(f"Opening a device in {framework}", failure)
+    return rules.concluded(done, findings, seed, (*passed_over, *devices.zluda_notes()))

@@ -7,16 +7,17 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from gpumend import registry
 from gpumend.children import Child, WorkerFailure
-from gpumend.model.results import BARE
+from gpumend.measure import parts
+from gpumend.model.results import BARE_KERNELS
 from gpumend.repair.zluda.launch import ZludaRun
 
 _TO_START = 180.0  # seconds at least; a first import from a network drive is slow
-_QUIET = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.95"}
 
 
 class Worker:
-    """One framework's process. After a failure, the next call starts another."""
+    """Runs one framework in a process. After a failure, the next call starts another."""
 
     def __init__(
         self,
@@ -27,9 +28,11 @@ class Worker:
         zluda: ZludaRun | None = None,
     ) -> None:
         self._zluda = zluda
-        timeout = max(timeout, _TO_START) if zluda else timeout  # it compiles at first use
+        self.part = parts.of_framework(framework)
+        if zluda:  # it compiles at first use
+            timeout = max(timeout, _TO_START)
         self.framework, self.on_cpu, self.timeout = framework, on_cpu, timeout
-        self._python = sys.executable if framework in BARE else python
+        self._python = sys.executable if framework in BARE_KERNELS else python
         self._child: Child | None = None
         self._index: int | None = None
         self.version, self.output = "", ""
@@ -38,40 +41,38 @@ class Worker:
         self.word = 4
         self._is_over = False
         self.inherited: Mapping[str, str] = os.environ
-        self.variables: dict[str, str] = {}  # for its next start
+        self.memory_share: float | None = None  # of the card, from its next start on
+
+    def _variables(self) -> dict[str, str]:
+        variables = {**self.part.default_variables, **self.inherited}
+        if self._zluda:
+            variables.update(self._zluda.for_worker())
+        if self.on_cpu:
+            variables.update(self.part.cpu_variables)
+            for vendor in registry.VENDORS:
+                variables.update(parts.of_vendor(vendor).cpu_variables)
+        if self.memory_share is not None and self.part.memory_share_variable:
+            variables[self.part.memory_share_variable] = f"{self.memory_share:.3f}"
+        return variables
 
     def start(self) -> Child:
         if self._is_over:
             raise WorkerFailure("crashed", "it was stopped", "")
         if self._child is None:
-            # A run on the processor leaves the cards alone.
-            only_cpu = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": "-1"} if self.on_cpu else {}
-            variables = {
-                **_QUIET,
-                "TF_FORCE_GPU_ALLOW_GROWTH": "true",
-                **self.inherited,
-                **(self._zluda.for_worker() if self._zluda else {}),
-                **only_cpu,
-                **self.variables,
-            }
-            wrap = self._zluda.wrap if self._zluda and self.framework not in BARE else tuple
-            self._child = Child(self._python, f"on_{self.framework}", variables, wrap)
+            wrap = self._zluda.wrap if self._zluda and self.framework not in BARE_KERNELS else tuple
+            self._child = Child(self._python, self.part.worker, self._variables(), wrap)
             seconds = max(self.timeout, _TO_START)
             hello = self._child.call("hello", seconds, on_cpu=self.on_cpu)[0]
-            self.version, self.names, self.output = (
-                hello["version"],
-                hello["devices"],
-                self._child.output,
-            )
+            self.version, self.names = hello["version"], hello["devices"]
+            self.output = self._child.output
             if self._index is not None:
                 self.select(self._index)
         return self._child
 
     def select(self, index: int) -> None:
         child, self._index = self.start(), index
-        reply = child.call("select", max(self.timeout, _TO_START), index=index, on_cpu=self.on_cpu)[
-            0
-        ]
+        seconds = max(self.timeout, _TO_START)
+        reply = child.call("select", seconds, index=index, on_cpu=self.on_cpu)[0]
         self.offers, self.word = reply["operators"], reply["word"]
 
     def call(

@@ -11,8 +11,9 @@ from gpumend.model.record import record
 Outcome = Literal["right", "inconclusive", "wrong", "unsupported", "crashed", "hung", "skipped"]
 Ending = Literal["completed", "interrupted", "stopped"]
 Direction = Literal["forward", "backward"]
+Conclusion = Literal["no difference shown", "A is higher", "B is higher"]
 DTYPES = ("fp32", "tf32", "fp16", "bf16")
-COMPUTING, BARE = ("torch", "tensorflow", "jax"), ("ptx", "opencl")  # with a framework, and without
+BARE_KERNELS = ("ptx", "opencl")  # the workers that need no framework
 KINDS = ("matmul", "memory", "transfer", "convolution", "training")  # of benchmark
 OPERATORS = (
     *("transfer", "matmul", "convolution", "layer-norm", "batch-norm", "softmax", "attention"),
@@ -68,7 +69,7 @@ class Verification:
 
 @record
 class Figure:
-    """A median with its 95% interval, or with None a reason why there is none."""
+    """A median with its 95% interval. Where there is no median, `note` says why."""
 
     name: str
     dtype: str
@@ -118,7 +119,7 @@ class Difference:
     low: float
     high: float
     pairs: int
-    conclusion: Literal["no difference shown", "A is higher", "B is higher"]
+    conclusion: Conclusion
 
 
 @record

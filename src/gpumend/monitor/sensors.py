@@ -1,97 +1,118 @@
-"""Reads some cards' sensors, and never waits long for a driver."""
+"""Reads cards from their vendors' and the system's sources, of which any may hang."""
 
 from __future__ import annotations
 
 import os
-import sys
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 
-from gpumend.children import Child, WorkerFailure
+from gpumend import registry
 from gpumend.model.machine import Gpu, KfdNode
+from gpumend.model.names import System
 from gpumend.model.readings import Reading
-from gpumend.probes.reader import Reader
-from gpumend.systems.linux.pci import read_link
-from gpumend.vendors.amd.sensors import read_amd
-from gpumend.vendors.nvidia.child import sysfs_slot
-from gpumend.vendors.nvidia.on_demand import would_load_a_module
+from gpumend.monitor.interfaces import (
+    Answer,
+    CardStatus,
+    Source,
+    SystemSensors,
+    VendorSensors,
+    Watched,
+)
 
-_DEADLINE, _WATCHED_EVERY = 10.0, 0.25
-_REASONS = {"set clocks": 0x2, "power cap": 0x4, "heat": 0x60, "power supply": 0x80}
-_ANY_SLOWDOWN = 0x8
-_FIELDS = frozenset(vars(Reading()))
-
-
-def from_nvml(values: dict[str, Any]) -> Reading:
-    bits = values.get("reasons") or 0
-    reasons = [name for name, mask in _REASONS.items() if bits & mask]
-    if bits & _ANY_SLOWDOWN and not bits & (_REASONS["heat"] | _REASONS["power supply"]):
-        reasons.append("heat or power supply")
-    fields = {key: value for key, value in values.items() if key in _FIELDS}
-    return Reading(**{**fields, "xids": tuple(fields["xids"])}, throttled=tuple(reasons))
+_DEADLINE, _WATCHED_EVERY = 10.0, 0.25  # seconds
 
 
-def host_memory() -> tuple[int, int]:
-    """In all, and free."""
-    if os.name == "nt":
-        from gpumend.win32 import memory
+def system_sensors() -> SystemSensors:
+    """Gives the part of the system that gpumend runs on. Linux's serves WSL too."""
+    name = System.WINDOWS if os.name == "nt" else System.LINUX
+    return registry.system(name).sensors or SystemSensors()
 
-        return memory()
-    fields = Reader().fields("/proc/meminfo", ":")
-    total, free = (
-        int(fields.get(key, "1048576").split()[0]) << 10 for key in ("MemTotal", "MemAvailable")
-    )
-    return total, free
+
+class _Background:
+    """Reads a source in a thread. While one reading is stuck, none is begun or waited for."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._thread: threading.Thread | None = None
+        self._answer: Answer | None = None
+        self._is_late = False
+
+    def begin(self) -> None:
+        self._is_late = bool(self._thread and self._thread.is_alive())
+        if not self._is_late:
+            self._thread = threading.Thread(target=self._run, daemon=True)
+            self._thread.start()
+
+    def _run(self) -> None:
+        self._answer = self.source.read()
+
+    def end(self, started: float, seconds: float) -> Answer:
+        if self._thread and not self._is_late:
+            self._thread.join(max(0, started + seconds - time.monotonic()))
+        answer, self._answer = self._answer, None
+        return answer or self.source.unanswered(seconds)
+
+
+def _merged(first: CardStatus, later: CardStatus) -> CardStatus:
+    """The first source to tell of a card decides its state. A later one adds what it has read."""
+    values = {name: value for name, value in vars(later.reading).items() if value}
+    reading = replace(first.reading, **values)
+    return first._replace(reading=reading, processes=first.processes + later.processes)
+
+
+class Sources:
+    """Every source of some cards, read side by side."""
+
+    def __init__(self, watched: Watched) -> None:
+        vendors = {
+            name: registry.vendor(name).sensors or VendorSensors()
+            for name in registry.VENDORS
+            if watched.is_onlooker or any(gpu.vendor == name for gpu in watched.gpus)
+        }
+        libraries = filter(None, (part.library(watched) for part in vendors.values()))
+        by_slot = {gpu.slot: vendors[gpu.vendor] for gpu in watched.gpus}
+        sources = (*libraries, *system_sensors().sources(watched, by_slot))
+        self._threads = [_Background(source) for source in sources]
+        self._gpus = watched.gpus
+
+    def read(self, seconds: float) -> Answer:
+        """Gives every watched card in its place, and after them any that a driver has added."""
+        started = time.monotonic()
+        for thread in self._threads:
+            thread.begin()
+        answers = [thread.end(started, seconds) for thread in self._threads]
+        told: dict[str, CardStatus] = {}
+        for answer in answers:
+            for card in answer.cards:
+                slot = card.gpu.slot
+                told[slot] = _merged(told[slot], card) if slot in told else card
+        untold = {gpu.slot: CardStatus(gpu, "no-driver") for gpu in self._gpus}
+        return Answer(
+            list({**untold, **told}.values()),
+            next((answer.driver for answer in answers if answer.driver), None),
+            next((answer.failure for answer in answers if answer.failure), None),
+        )
+
+    def close(self) -> None:
+        for thread in self._threads:
+            thread.source.close()
 
 
 class Sensors:
+    """The readings of the cards that `bench` or `stress` puts under load."""
+
     def __init__(self, gpus: Sequence[Gpu], kfd: Sequence[KfdNode] = ()) -> None:
-        self._gpus, self._nodes = gpus, {node.slot: node.index for node in kfd}
-        self._nvml: Child | None = None
+        self._sources = Sources(Watched(gpus, kfd))
         self.failure: str | None = None  # why readings have stopped coming
-        if any(gpu.vendor == "nvidia" for gpu in gpus) and not would_load_a_module():
-            with suppress(WorkerFailure):
-                self._nvml = Child(sys.executable, "nvml", os.environ)
-
-    def _ask_nvml(self) -> list[dict[str, Any]]:
-        try:
-            return list(self._nvml.call("read", _DEADLINE)[0]["readings"]) if self._nvml else []
-        except WorkerFailure as failure:
-            self.close()
-            self.failure = f"NVML: {failure.text}"
-            return []
-
-    def _from_files(self, found: dict[str, Reading]) -> None:
-        reader = Reader()
-        for gpu in self._gpus:
-            folder, reading = f"/sys/bus/pci/devices/{gpu.slot}", found.get(gpu.slot, Reading())
-            if gpu.vendor == "amd":
-                reading = read_amd(reader, folder, self._nodes.get(gpu.slot))
-            width, speed = read_link(reader, folder)
-            found[gpu.slot] = replace(
-                reading,
-                pcie_width=width or reading.pcie_width,
-                pcie_gt_per_s=speed or reading.pcie_gt_per_s,
-            )
 
     def read(self) -> dict[str, Reading]:
-        """By slot."""
-        found = {gpu.slot: Reading() for gpu in self._gpus}
-        for values in self._ask_nvml():
-            for gpu in self._gpus:
-                if gpu.slot == sysfs_slot(values["slot"]) or (
-                    gpu.uuid and gpu.uuid == values["uuid"]
-                ):
-                    found[gpu.slot] = from_nvml(values)
-        thread = threading.Thread(target=self._from_files, args=(found,), daemon=True)
-        thread.start()
-        thread.join(_DEADLINE)
-        if thread.is_alive():  # a wedged amdgpu blocks whoever reads its files
-            self.failure, self._gpus = "the kernel's sensor files do not answer", ()
-        return dict(found)
+        """Gives each card's reading by its slot."""
+        answer = self._sources.read(_DEADLINE)
+        self.failure = self.failure or answer.failure
+        return {card.gpu.slot: card.reading for card in answer.cards}
 
     @contextmanager
     def watching(self, slot: str | None) -> Iterator[list[Reading]]:
@@ -101,7 +122,7 @@ class Sensors:
 
         def watch() -> None:
             while slot and not done.wait(_WATCHED_EVERY):
-                readings.append(self.read().get(slot, Reading()))
+                readings.append(self.read()[slot])
 
         thread = threading.Thread(target=watch, daemon=True)
         thread.start()
@@ -112,6 +133,4 @@ class Sensors:
             thread.join()
 
     def close(self) -> None:
-        if self._nvml:
-            self._nvml.close()
-        self._nvml = None
+        self._sources.close()

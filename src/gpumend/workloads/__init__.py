@@ -1,5 +1,8 @@
-"""Code that runs on the GPU, in a child process of the examined Python.
+"""What all workers share, and the workers that need no framework.
 
-That Python may be 2.7, and have nothing but its framework. So these modules import only each other
-and the standard library, and have their types in comments.
+A worker runs on the GPU, in a child process of the examined Python. That Python may be 2.7, with
+nothing but its framework. So these modules, and each `worker.py` in a program's or a vendor's
+folder, import nothing of gpumend but this package, and have their types in comments.
+
+`ptx` and `cuda_libraries` are here, not with NVIDIA, because ZLUDA runs them on AMD's cards too.
 """

@@ -28,7 +28,7 @@ class Backend(object):
 
     def operators(self):
         # type: () -> list[str]
-        """With "backward" and "training", if it has those."""
+        """Lists what it computes, with "backward" and "training" if it has those."""
         raise NotImplementedError
 
     def clear(self):
@@ -55,12 +55,12 @@ class Backend(object):
 
     def duplicate(self, handle, to):
         # type: (Any, int | None) -> Any
-        """On this device, or on the one of that index."""
+        """Copies it on this device, or to the one of that index."""
         raise NotImplementedError
 
     def evaluate(self, operator, inputs, upstream):
         # type: (str, list[Any], bytes | None) -> list[Any]
-        """The output and, given `upstream`, the gradient of each input."""
+        """Gives the output and, with `upstream`, the gradient of each input."""
         raise NotImplementedError
 
     def random(self, kind, shape):
@@ -78,10 +78,10 @@ class Backend(object):
 
     def fill(self, base, sign, key, into):
         # type: (Any, Any, Any, Any) -> Any
-        """base * sign + key, in words that wrap around."""
+        """Computes base * sign + key, in words that wrap around."""
         raise NotImplementedError
 
-    def misses(self, block, base, sign, key):
+    def wrong_words(self, block, base, sign, key):
         # type: (Any, Any, Any, Any) -> int
-        """Not zero if any word of a block is not what `fill` put there."""
+        """Gives zero only if every word of a block is what `fill` put there."""
         raise NotImplementedError

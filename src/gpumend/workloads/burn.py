@@ -37,7 +37,7 @@ class Burn(object):
 
     def _pattern(self, number):
         # type: (int) -> tuple[Any, Any, Any]
-        """In the same two handles every time, since a graph would grow with each new one."""
+        """Reuses the same two handles, since a graph would grow with each new one."""
         backend = self._backend
         sign, key = (
             struct.pack("<q", n)[: backend.word] for n in _PATTERNS[number % len(_PATTERNS)]
@@ -48,7 +48,7 @@ class Burn(object):
 
     def add_blocks(self, data, count):
         # type: (bytes, int) -> int
-        """As many as fit, less a few for the work in between."""
+        """Fills as many as fit, less a few for the work in between, and gives their number."""
         backend = self._backend
         self._base = backend.hold(data, [len(data) // backend.word], "word")
         try:
@@ -64,8 +64,8 @@ class Burn(object):
 
     def _check(self, entry):
         # type: (list[Any]) -> int
-        """Then gives the block its next pattern."""
-        wrong = self._backend.misses(entry[0], *self._pattern(entry[1]))
+        """Checks a block, and then gives it its next pattern."""
+        wrong = self._backend.wrong_words(entry[0], *self._pattern(entry[1]))
         entry[1] += 1
         entry[0] = self._backend.fill(*self._pattern(entry[1]) + (entry[0],))
         return int(wrong != 0)
@@ -84,7 +84,8 @@ class Burn(object):
                 tally["wrong_products"] += self._backend.wrong_products(factor, expected, count)
                 tally["products"] += count
                 tally["operations"] += count * operations
-                product[2] *= 2 if clock() - began < 0.03 else 1  # so that the card never waits
+                if clock() - began < 0.03:  # so that the card never waits
+                    product[2] *= 2
         while tally["blocks"] < len(self._blocks):
             self._turn += 1
             tally["wrong_blocks"] += self._check(self._blocks[self._turn % len(self._blocks)])

@@ -8,7 +8,7 @@ import os
 import struct
 from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_void_p
 
-from .on_ptx import Ptx, load
+from .ptx import Ptx, load
 
 if False:
     from typing import Any

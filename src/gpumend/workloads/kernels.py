@@ -124,7 +124,7 @@ class Kernels(Backend):
         self.wait()
         return block
 
-    def misses(self, block, base, sign, key):
+    def wrong_words(self, block, base, sign, key):
         # type: (Handle, Handle, Handle, Handle) -> int
         return int(self.fetch(self._flag("misses", block, base, sign, key)) != b"\0\0\0\0")
 

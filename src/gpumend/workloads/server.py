@@ -10,8 +10,7 @@ import traceback
 
 from . import wire
 
-if False:
-    from typing import Any
+_BINARY = 0x8000
 
 
 def _end_with(parent):
@@ -22,16 +21,12 @@ def _end_with(parent):
     os._exit(1)
 
 
-def _create(name):
-    # type: (str) -> Any
-    return importlib.import_module(__name__.rpartition(".")[0] + "." + name).create()
-
-
 def serve(name):
     # type: (str) -> None
     # Frameworks print, so the messages leave by another descriptor.
-    for descriptor in (0, 1) if os.name == "nt" else ():  # Python 2 would translate line ends
-        __import__("msvcrt").setmode(descriptor, 0x8000)
+    if os.name == "nt":  # Python 2 would translate line ends
+        for descriptor in (0, 1):
+            __import__("msvcrt").setmode(descriptor, _BINARY)
     requests, replies = io.open(os.dup(0), "rb"), io.open(os.dup(1), "wb")  # noqa: SIM115
     os.dup2(2, 1)
     if os.name != "nt":  # where a job object sees to it
@@ -45,7 +40,7 @@ def serve(name):
         except EOFError:
             os._exit(0)  # the frameworks' destructors can hang
         try:
-            session = session or _create(name)
+            session = session or importlib.import_module(name).create()
             arguments = {str(key): value for key, value in request["arguments"].items()}
             reply, blobs = getattr(session, request["method"])(blobs, **arguments)
         except Exception:

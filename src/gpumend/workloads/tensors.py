@@ -144,7 +144,7 @@ class Tensors(Backend):
         # type: (Any, Any, Any, Any) -> Any
         return self.differences(block, _pattern(base, sign, key))
 
-    def misses(self, block, base, sign, key):
+    def wrong_words(self, block, base, sign, key):
         # type: (Any, Any, Any, Any) -> int
         return self.number(self.tally(self._checked_pattern, [block, base, sign, key]))
 

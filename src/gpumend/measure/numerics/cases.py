@@ -58,7 +58,7 @@ class Case(NamedTuple):
 
 
 def rounded(x: Array, dtype: str) -> Array:
-    """To what the type holds exactly, so that only the operator's own error is measured."""
+    """Rounds to what the type holds exactly, so that only the operator's error is measured."""
     if dtype == "fp16":
         return x.astype(np.float16).astype(np.float64)
     fraction, exponent = np.frexp(x)
@@ -76,10 +76,11 @@ def cases(name: str, dtype: str, random: Generator, *, backward: bool) -> Iterat
         rounded(random.normal(mean, spread, shape), dtype) for shape, mean, spread in spec.inputs
     ]
     output, back = spec.reference(*inputs)
-    upstream = (
-        rounded(random.normal(0, 1, output.shape), dtype) if backward and spec.backward else None
-    )
-    yield Case(inputs, upstream, [output, *(back(upstream) if upstream is not None else ())], False)
+    if backward and spec.backward:
+        upstream = rounded(random.normal(0, 1, output.shape), dtype)
+        yield Case(inputs, upstream, [output, *back(upstream)], False)
+    else:
+        yield Case(inputs, None, [output], False)
     # Winograd's transforms round even these, and in half precision by too much to tell.
     if spec.on_integers and (name != "convolution" or dtype == "fp32"):
         inputs = [random.integers(-1, 2, shape).astype(np.float64) for shape, _, _ in spec.inputs]

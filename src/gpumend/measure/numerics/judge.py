@@ -25,7 +25,7 @@ class Judgement(NamedTuple):
 
 
 class _Bounds(NamedTuple):
-    """For each, the most that is right and the least that is wrong."""
+    """Each pair is the most that is right and the least that is wrong."""
 
     error: tuple[float, float]  # normwise
     bias: tuple[float, float]  # of the fitted scale
@@ -42,7 +42,9 @@ _BOUNDS = {
 
 
 def _grade(value: float, bounds: tuple[float, float]) -> Outcome:
-    return "right" if value <= bounds[0] else "wrong" if value >= bounds[1] else "inconclusive"
+    if value <= bounds[0]:
+        return "right"
+    return "wrong" if value >= bounds[1] else "inconclusive"
 
 
 def worst(judgements: list[Judgement]) -> Judgement:
@@ -103,8 +105,9 @@ def judge_copy(result: bytes, sent: bytes) -> Judgement:
 
 
 def judge_random(kind: str, first: Array, second: Array) -> Judgement:
-    """Two draws of `uniform` or `normal` numbers. A sound source is 5.5 deviations off once in
-    some ten million tries.
+    """Judges two draws of `uniform` or `normal` numbers.
+
+    A sound source is 5.5 deviations off once in some ten million tries.
     """
     both = np.concatenate([first, second])
     if failed := _not_finite(both):

@@ -6,14 +6,15 @@ import math
 from collections.abc import Callable, Sequence
 from statistics import NormalDist, fmean, median, stdev
 
-from gpumend.model.results import Difference
+from gpumend.model.results import Conclusion, Difference
 
 _CONFIDENCE = 0.95
 
 
 def median_interval(samples: Sequence[float]) -> tuple[float, float, float]:
-    """The median, and two samples that enclose it with 95% confidence whatever the distribution.
-    With fewer than six, those are the extremes, and the confidence is less.
+    """Gives the median, and two samples that enclose it with 95% confidence.
+
+    That holds for any distribution. With fewer than six samples the confidence is less.
     """
     ordered, count = sorted(samples), len(samples)
     outside, below = 0, 1 / 2**count
@@ -43,6 +44,9 @@ def compare(
     rounds = [(a(), b()) if turn % 2 else (b(), a())[::-1] for turn in range(pairs + 1)][1:]
     logs = [math.log(second / first) for first, second in rounds]
     mean, margin = fmean(logs), _student(pairs - 1) * stdev(logs) / math.sqrt(pairs)
+    conclusion: Conclusion = "B is higher" if mean > 0 else "A is higher"
+    if abs(mean) <= margin:
+        conclusion = "no difference shown"
     return Difference(
         name,
         unit,
@@ -52,9 +56,5 @@ def compare(
         math.exp(mean - margin),
         math.exp(mean + margin),
         pairs,
-        "no difference shown"
-        if abs(mean) <= margin
-        else "B is higher"
-        if mean > 0
-        else "A is higher",
+        conclusion,
     )

@@ -3,15 +3,32 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Mapping
+from functools import partial
 
+from gpumend.model.machine import KfdNode
 from gpumend.model.readings import Reading
+from gpumend.monitor.interfaces import VendorSensors
 from gpumend.probes.reader import Reader
 
 _LANES = 64  # of a compute unit
-_NEAR = 0.98
+_NEAR = 0.98  # of a limit; from here on the card counts as held back by it
+_KFD = "/sys/class/kfd/kfd"
 
 
-def read_amd(reader: Reader, folder: str, kfd_node: int | None = None) -> Reading:
+def _cores(reader: Reader, kfd_node: int | None) -> int | None:
+    node = reader.fields(f"{_KFD}/topology/nodes/{kfd_node}/properties", None)
+    simds, per_unit = node.get("simd_count", ""), node.get("simd_per_cu", "")
+    if not (simds.isdecimal() and per_unit.isdecimal() and int(simds) and int(per_unit)):
+        return None
+    return int(simds) // int(per_unit) * _LANES
+
+
+def _is_near(value: float | None, limit: float | None) -> bool:
+    return bool(value and limit and value >= _NEAR * limit)
+
+
+def read_card(folder: str, kfd_node: int | None, reader: Reader) -> Reading:
     """`folder` is the card's PCI device."""
     hwmon = next(iter(reader.glob(folder, "hwmon/hwmon*")), f"{folder}/hwmon")
 
@@ -21,42 +38,59 @@ def read_amd(reader: Reader, folder: str, kfd_node: int | None = None) -> Readin
 
     # The first is at the chip's edge, and the second its hottest spot. Some cards have only that.
     edge = "temp1" if sensor("temp1_input", 1) is not None else "temp2"
-    temperatures = [
-        sensor(f"{name}_{key}", 1e3) for name in (edge, "temp2") for key in ("input", "crit")
-    ]
-    power = sensor("power1_average", 1e6)
-    power, cap = sensor("power1_input", 1e6) if power is None else power, sensor("power1_cap", 1e6)
-    limits = {"power cap": [[power, cap]], "heat": [temperatures[:2], temperatures[2:]]}
+    temperature, limit = sensor(f"{edge}_input", 1e3), sensor(f"{edge}_crit", 1e3)
+    hotspot, hotspot_limit = sensor("temp2_input", 1e3), sensor("temp2_crit", 1e3)
+    power, cap = sensor("power1_average", 1e6), sensor("power1_cap", 1e6)
+    if power is None:
+        power = sensor("power1_input", 1e6)
+    throttled = []
+    if _is_near(power, cap):
+        throttled.append("power cap")
+    if _is_near(temperature, limit) or _is_near(hotspot, hotspot_limit):
+        throttled.append("heat")
+    duty = sensor("pwm1", 2.55)
     levels = re.findall(r"(\d+)M[hH]z", reader.text(f"{folder}/pp_dpm_sclk") or "")
-    node = reader.fields(f"/sys/class/kfd/kfd/topology/nodes/{kfd_node}/properties", None)
-    simds, per_unit = (
-        int(v) if (v := node.get(key, "")).isdecimal() else 0
-        for key in ("simd_count", "simd_per_cu")
-    )
     connectors = map(reader.text, reader.glob(folder, "drm/card*/card*/status"))
     return Reading(
         load_percent=reader.number(f"{folder}/gpu_busy_percent"),
         memory_total_bytes=reader.number(f"{folder}/mem_info_vram_total"),
         memory_used_bytes=reader.number(f"{folder}/mem_info_vram_used"),
-        temperature_c=temperatures[0],
-        temperature_limit_c=temperatures[1] or None,
-        hotspot_c=temperatures[2],
-        hotspot_limit_c=temperatures[3] or None,
+        temperature_c=temperature,
+        temperature_limit_c=limit or None,
+        hotspot_c=hotspot,
+        hotspot_limit_c=hotspot_limit or None,
         power_w=power,
         power_cap_w=cap or None,
         clock_mhz=sensor("freq1_input", 1e6),
         top_clock_mhz=max(map(int, levels), default=None),
-        cores=simds // per_unit * _LANES if simds and per_unit else None,
-        throttled=tuple(
-            why
-            for why, pairs in limits.items()
-            if any(value and limit and value >= _NEAR * limit for value, limit in pairs)
-        ),
+        cores=_cores(reader, kfd_node),
+        throttled=tuple(throttled),
         has_display="connected" in connectors,
         memory_temperature_c=sensor("temp3_input", 1e3),
         memory_clock_mhz=sensor("freq2_input", 1e6),
-        fan_percent=None if (duty := sensor("pwm1", 2.55)) is None else round(duty),
+        fan_percent=None if duty is None else round(duty),
         fan_rpm=sensor("fan1_input", 1),
         shared_total_bytes=reader.number(f"{folder}/mem_info_gtt_total"),
         shared_used_bytes=reader.number(f"{folder}/mem_info_gtt_used"),
     )
+
+
+class AmdSensors(VendorSensors):
+    modules = ("amdgpu",)
+
+    def files(self, folder: str, node: KfdNode | None) -> Callable[[Reader], Reading]:
+        return partial(read_card, folder, node.index if node else None)
+
+    def process_memory(self, reader: Reader, node: KfdNode | None) -> Mapping[int, int]:
+        if node is None:
+            return {}
+        gpu_id = reader.number(f"{_KFD}/topology/nodes/{node.index}/gpu_id")
+        found = {}
+        for path in reader.glob(_KFD, f"proc/*/vram_{gpu_id}"):
+            pid, size = path.split("/")[-2], reader.number(path)
+            if pid.isdecimal() and size:
+                found[int(pid)] = size
+        return found
+
+
+PART = AmdSensors()

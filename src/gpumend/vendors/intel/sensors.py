@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 
+from gpumend.model.machine import KfdNode
 from gpumend.model.readings import Reading
+from gpumend.monitor.interfaces import VendorSensors
 from gpumend.probes.reader import Reader
 
 
-class IntelSensors:
+class _Card:
     """The driver counts energy, so the power is known from the second reading on."""
 
     def __init__(self, folder: str) -> None:
@@ -33,3 +36,13 @@ class IntelSensors:
             clock_mhz=sensor(1, "drm/card*/gt_act_freq_mhz", "tile0/gt0/freq0/act_freq"),
             fan_rpm=sensor(1, "hwmon/*/fan1_input"),
         )
+
+
+class IntelSensors(VendorSensors):
+    modules = ("i915", "xe")
+
+    def files(self, folder: str, node: KfdNode | None) -> Callable[[Reader], Reading]:
+        return _Card(folder).read
+
+
+PART = IntelSensors()

@@ -1,20 +1,21 @@
-"""The processes on AMD's and Intel's cards, from fdinfo and KFD, and the name of any process."""
+"""The processes that use a card, from DRM's fdinfo, and the name of any process."""
 
 from __future__ import annotations
 
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
+from gpumend.model.machine import Gpu, KfdNode
 from gpumend.model.monitor import GpuProcess
+from gpumend.monitor.interfaces import Answer, CardStatus, Source, VendorSensors
 from gpumend.probes.reader import Reader
 
-_KFD = "/sys/class/kfd/kfd"
 _SEARCH_EVERY = 5.0  # seconds; it takes a look at every descriptor of every process
 _UNITS = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20}
 _MEMORY = ("drm-resident-vram", "drm-memory-vram", "drm-resident-local0", "drm-resident-vram0")
@@ -50,7 +51,7 @@ def parse_fdinfo(text: str) -> Client | None:
 
 
 def load_between(old: Client, new: Client, seconds: float) -> float:
-    """Of its busiest engine, in percent."""
+    """Gives the load of the client's busiest engine, in percent."""
     shares = [0.0]
     for engine, busy in new.busy.items():
         passed = (
@@ -61,11 +62,16 @@ def load_between(old: Client, new: Client, seconds: float) -> float:
     return 100 * max(shares)
 
 
-class Clients:
-    """Only root sees other users' descriptors. KFD shows everyone's compute processes."""
+class Clients(Source):
+    """Only root sees other users' descriptors, but a vendor's driver may tell of everyone's."""
 
-    def __init__(self, kfd_ids: Mapping[str, int | None]) -> None:
-        self._kfd_ids = kfd_ids  # by slot
+    def __init__(
+        self,
+        gpus: Sequence[Gpu],
+        vendors: Mapping[str, VendorSensors],
+        nodes: Mapping[str, KfdNode],
+    ) -> None:
+        self._gpus, self._vendors, self._nodes = gpus, vendors, nodes  # the last two by slot
         self._files: list[tuple[int, str]] = []
         self._searched = self._read = -_SEARCH_EVERY
         self._last: dict[tuple[str, str], Client] = {}
@@ -77,9 +83,9 @@ class Clients:
                     if os.readlink(f"/proc/{pid}/fd/{descriptor}").startswith("/dev/dri/"):
                         yield int(pid), f"/proc/{pid}/fdinfo/{descriptor}"
 
-    def read(self) -> dict[str, list[GpuProcess]]:
-        """By slot."""
-        reader, now = Reader(), time.monotonic()
+    def _from_descriptors(self, reader: Reader) -> dict[tuple[str, int], GpuProcess]:
+        """Gives the processes by slot and process number."""
+        now = time.monotonic()
         if now - self._searched >= _SEARCH_EVERY:
             self._files, self._searched = list(self._search()), now
         found: dict[tuple[str, int], GpuProcess] = {}
@@ -97,18 +103,21 @@ class Clients:
             memory = (old.memory_bytes or 0) + (client.memory or 0)
             found[client.slot, pid] = replace(old, memory_bytes=memory, load_percent=load)
         self._last, self._read = seen, now
-        for slot, number in self._kfd_ids.items():
-            for path in reader.glob(_KFD, f"proc/*/vram_{number}"):
-                if (name := path.split("/")[-2]).isdecimal() and (size := reader.number(path)):
-                    old = found.get((slot, int(name)), GpuProcess(int(name)))
-                    found[slot, old.pid] = replace(
-                        old, memory_bytes=max(size, old.memory_bytes or 0)
-                    )
-        by_slot: dict[str, list[GpuProcess]] = {}
-        for (slot, _), process in found.items():
-            if process.memory_bytes or process.load_percent:
-                by_slot.setdefault(slot, []).append(process)
-        return by_slot
+        return found
+
+    def read(self) -> Answer:
+        reader = Reader()
+        found = self._from_descriptors(reader)
+        cards = []
+        for gpu in self._gpus:
+            processes = {pid: process for (slot, pid), process in found.items() if slot == gpu.slot}
+            held = self._vendors[gpu.slot].process_memory(reader, self._nodes.get(gpu.slot))
+            for pid, size in held.items():
+                old = processes.get(pid, GpuProcess(pid))
+                processes[pid] = replace(old, memory_bytes=max(size, old.memory_bytes or 0))
+            active = tuple(p for p in processes.values() if p.memory_bytes or p.load_percent)
+            cards.append(CardStatus(gpu, processes=active))
+        return Answer(cards)
 
 
 @lru_cache(256)
@@ -121,7 +130,6 @@ def _user(number: int) -> str:
 
 
 def named(process: GpuProcess) -> GpuProcess:
-    """On Linux."""
     reader, folder = Reader(), f"/proc/{process.pid}"
     with suppress(OSError):
         return replace(

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from gpumend.model.machine import Gpu
 from gpumend.model.monitor import GpuProcess
 from gpumend.model.readings import Reading
+from gpumend.monitor.interfaces import Answer, CardStatus, Source
 
 _PATHS = (
     r"\GPU Engine(*)\Utilization Percentage",
@@ -22,7 +22,7 @@ Values = Mapping[str, float]
 
 
 def _of(luid: int, values: Values) -> list[tuple[int, str, float]]:
-    """Process, engine and value."""
+    """Gives the process, the engine and the value of each of an adapter's counters."""
     matches = ((_INSTANCE.fullmatch(name), value) for name, value in values.items())
     return [(int(m[1] or 0), m[4], v) for m, v in matches if m and int(m[2] + m[3], 16) == luid]
 
@@ -49,7 +49,11 @@ def interpret(
     ]
 
 
-class Counters:
+def _without_readings(gpu: Gpu) -> CardStatus:
+    return CardStatus(gpu, "ok" if gpu.module else "no-driver")
+
+
+class Counters(Source):
     def __init__(self, gpus: Sequence[Gpu]) -> None:
         from gpumend import win32
 
@@ -63,12 +67,18 @@ class Counters:
                     ids = "{:04x}:{:04x}".format(*numbers)
                     self._luids.setdefault(ids, []).append(values["adapterluid"])
 
-    def read(self) -> dict[str, tuple[Reading, list[GpuProcess]]]:
-        """By slot. The counters cannot be told apart for two cards of one model."""
-        counters, models = self._query.read(), Counter(gpu.pci_id for gpu in self._gpus)
-        found = {}
-        for gpu in self._gpus:
-            luids = self._luids.get(gpu.pci_id or "", []) * (models[gpu.pci_id] == 1)
-            live = next((luid for luid in luids if _of(luid, counters[1])), -1)
-            found[gpu.slot] = interpret(live, gpu.memory_total, counters)
-        return found
+    def _status(self, gpu: Gpu, counters: Sequence[Values]) -> CardStatus:
+        luids = self._luids.get(gpu.pci_id or "", [])
+        # The counters of two cards of one model cannot be told apart.
+        if sum(other.pci_id == gpu.pci_id for other in self._gpus) > 1:
+            luids = []
+        live = next((luid for luid in luids if _of(luid, counters[1])), -1)
+        reading, processes = interpret(live, gpu.memory_total, counters)
+        return _without_readings(gpu)._replace(reading=reading, processes=tuple(processes))
+
+    def read(self) -> Answer:
+        counters = self._query.read()
+        return Answer([self._status(gpu, counters) for gpu in self._gpus])
+
+    def unanswered(self, seconds: float) -> Answer:
+        return Answer([_without_readings(gpu) for gpu in self._gpus])

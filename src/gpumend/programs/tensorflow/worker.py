@@ -5,13 +5,13 @@ import os
 import numpy as np
 import tensorflow
 
-from .session import Session
-from .tensors import MOMENTUM, OPERATORS, Tensors
+from gpumend.workloads.session import Session
+from gpumend.workloads.tensors import MOMENTUM, OPERATORS, Tensors
 
 if False:
     from typing import Any, Callable
 
-    from .backend import Job
+    from gpumend.workloads.backend import Job
 
 tf = getattr(getattr(tensorflow, "compat", None), "v1", tensorflow)
 _RELEASE = tuple(int(part) for part in tensorflow.__version__.split(".")[:2])

@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .session import Session
-from .tensors import MOMENTUM, OPERATORS, Tensors
+from gpumend.workloads.session import Session
+from gpumend.workloads.tensors import MOMENTUM, OPERATORS, Tensors
 
 if False:
     from typing import Any, Callable
 
-    from .backend import Job
+    from gpumend.workloads.backend import Job
 
 _TYPES = {
     "fp32": "float32",

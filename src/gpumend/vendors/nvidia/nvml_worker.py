@@ -20,7 +20,7 @@ _lacking = set()  # type: set[tuple[str, int]]
 
 def _attempt(name, *arguments):
     # type: (str, *Any) -> tuple[Any, int | None]
-    """Its value, or else its error's code."""
+    """Gives the value of an NVML function, or else its error's code."""
     key = name, len(arguments)  # a further argument asks for another version
     if key in _lacking:
         return None, None
@@ -35,15 +35,17 @@ def _attempt(name, *arguments):
 
 def _call(name, *arguments):
     # type: (str, *Any) -> Any
-    """None for what this card or driver does not offer."""
+    """Gives None for what this card or driver does not offer."""
     return _attempt(name, *arguments)[0]
 
 
 def _used(card, memory):
     # type: (Any, Any) -> int | None
-    """As nvidia-smi has it. The first version of the call counts the driver's reserve too."""
-    newer = _call("DeviceGetMemoryInfo", card, pynvml.nvmlMemory_v2) if memory else None
-    return newer.used if newer else memory.total - memory.free if memory else None
+    """Counts as nvidia-smi does. The call's first version includes the driver's reserve."""
+    if not memory:
+        return None
+    newer = _call("DeviceGetMemoryInfo", card, pynvml.nvmlMemory_v2)
+    return int(newer.used if newer else memory.total - memory.free)
 
 
 def _running(card, kind):
@@ -57,9 +59,11 @@ def _running(card, kind):
 
 def _instances(card):
     # type: (Any) -> list[dict[str, Any]]
-    is_split = (_call("DeviceGetMigMode", card) or [0])[0]
+    modes = _call("DeviceGetMigMode", card)
+    if not modes or not modes[0]:
+        return []
     found = []
-    for index in range(_call("DeviceGetMaxMigDeviceCount", card) or 0 if is_split else 0):
+    for index in range(_call("DeviceGetMaxMigDeviceCount", card) or 0):
         part = _call("DeviceGetMigDeviceHandleByIndex", card, index)
         if part is not None:
             memory = _call("DeviceGetMemoryInfo", part)
@@ -74,6 +78,14 @@ def _instances(card):
     return found
 
 
+def _process_name(pid):
+    # type: (int) -> str | None
+    """On Linux, gpumend reads the name from /proc instead."""
+    if os.name != "nt":
+        return None
+    return ntpath.basename(_call("SystemGetProcessName", pid) or "") or None
+
+
 def _processes(card):
     # type: (Any) -> list[dict[str, Any]]
     running = _running(card, "Graphics") + _running(card, "Compute")
@@ -83,9 +95,7 @@ def _processes(card):
     return [
         {
             "pid": pid,
-            "name": ntpath.basename(_call("SystemGetProcessName", pid) or "") or None
-            if os.name == "nt"
-            else None,
+            "name": _process_name(pid),
             "memory_bytes": process.usedGpuMemory,
             "load_percent": loads.get(pid),
             "instance": None if process.gpuInstanceId == _NO_INSTANCE else process.gpuInstanceId,
@@ -112,8 +122,9 @@ class Nvml(object):
         ]
         self._driver = _call("SystemGetDriverVersion")
         self._events = _call("EventSetCreate")
-        for card, _ in self._cards if self._events is not None else ():
-            _call("DeviceRegisterEvents", card, _XID_EVENTS, self._events)
+        if self._events is not None:
+            for card, _ in self._cards:
+                _call("DeviceRegisterEvents", card, _XID_EVENTS, self._events)
 
     def _constants(self, card):
         # type: (Any) -> dict[str, Any]
@@ -135,7 +146,7 @@ class Nvml(object):
 
     def _xids(self):
         # type: () -> list[tuple[str, int]]
-        """Those since the last reading. Unlike the kernel's log, these need no privilege."""
+        """Gives those since the last reading. Unlike the kernel's log, they need no privilege."""
         found = []  # type: list[tuple[str, int]]
         while self._events is not None and len(found) < 100:
             event = _call("EventSetWait", self._events, 0)

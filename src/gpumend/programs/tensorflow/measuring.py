@@ -1,0 +1,16 @@
+"""How to measure with TensorFlow."""
+
+from gpumend.measure.interfaces import ProgramMeasuring
+
+PART = ProgramMeasuring(
+    title="TensorFlow",
+    worker="gpumend.programs.tensorflow.worker",
+    default_variables={"TF_FORCE_GPU_ALLOW_GROWTH": "true"},
+    memory_share_variable="GPUMEND_SHARE",
+    plain_attention="Pass jit_compile=False",
+    precision_advice={
+        "tf32": "it is the default",
+        "fp16": 'keras.mixed_precision.set_global_policy("mixed_float16")',
+        "bf16": 'keras.mixed_precision.set_global_policy("mixed_bfloat16")',
+    },
+)

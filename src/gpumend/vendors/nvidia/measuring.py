@@ -1,0 +1,71 @@
+"""What measurements on NVIDIA's cards mean."""
+
+from __future__ import annotations
+
+import re
+from types import MappingProxyType
+
+from gpumend.knowledge import peaks
+from gpumend.knowledge.tables import rows
+from gpumend.measure.interfaces import VendorMeasuring
+from gpumend.measure.rules.stress import CHECK_COOLING
+from gpumend.model.causes import Cause
+from gpumend.model.code import sm_number
+from gpumend.model.facts import Facts
+from gpumend.model.findings import Finding, Step
+from gpumend.model.machine import Gpu, KernelEvent
+from gpumend.vendors.nvidia import tables
+
+_PEAKS = "vendors/nvidia/peaks"
+_VOLTA, _AMPERE = 70, 80
+_XID_OF_AN_ENDED_PROCESS = "45"
+
+
+def _xid_under_load(name: str, code: int) -> Finding:
+    summary = f"The {name} reported Xid {code} under load"
+    steps = [CHECK_COOLING]
+    if xid := tables.xid(str(code)):
+        summary += f": {xid.meaning}"
+        steps.insert(0, Step(xid.action[:1].upper() + xid.action[1:]))
+    evidence = f"the driver sent Xid {code} during the test"
+    return Finding(Cause.GPU_FAULT, "error", f"{summary}.", (evidence,), tuple(steps), "driver")
+
+
+class NvidiaMeasuring(VendorMeasuring):
+    bare_kernels = "ptx"
+    cpu_variables = MappingProxyType({"CUDA_VISIBLE_DEVICES": "-1"})
+
+    def has_tf32(self, arch: str) -> bool:
+        return (sm_number(arch) or 0) >= _AMPERE
+
+    def has_fast_fp16(self, arch: str | None) -> bool:
+        number = sm_number(arch)
+        return number is None or number >= _VOLTA
+
+    def lacks(self, arch: str | None, operator: str, dtype: str) -> bool:
+        number = sm_number(arch)
+        if number is None:
+            return super().lacks(arch, operator, dtype)
+        return number < _AMPERE and (dtype == "bf16" or operator == "attention-cudnn")
+
+    def peak_tflops(self, gpu: Gpu, dtype: str, cores: int, megahertz: float) -> float | None:
+        rates = peaks.rates(_PEAKS, gpu.arch)
+        exceptions = rows(_PEAKS, "exceptions")[0]
+        if dtype != "fp32" and re.search(exceptions["fp32_only"], gpu.name):
+            return None
+        if re.search(exceptions["geforce"], gpu.name):
+            rates = {**rates, **rates.get("geforce", {})}
+        return peaks.tflops(rates, dtype, cores, megahertz)
+
+    def is_in_use(self, gpu: Gpu, facts: Facts) -> bool:
+        devices = facts.nvml.devices
+        return any(device.only_computing for device in devices if device.slot in (gpu.slot, None))
+
+    def reported_faults(self, name: str, codes: tuple[int, ...]) -> list[Finding]:
+        return [_xid_under_load(name, code) for code in codes]
+
+    def is_from_ending_a_process(self, event: KernelEvent) -> bool:
+        return event.detail == _XID_OF_AN_ENDED_PROCESS
+
+
+PART = NvidiaMeasuring()
