@@ -1,6 +1,7 @@
 """Logs as people really have them."""
 
 import gzip
+import io
 import json
 import random
 import textwrap
@@ -13,7 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpumend import InputError, explain
-from gpumend.logs.decode import PIECE
+from gpumend.knowledge.signatures import translations
+from gpumend.logs.decode import PIECE, read_text
 from gpumend.render.explanation import render_explanation
 from tests.logs.test_explain import SETTLED
 
@@ -96,6 +98,15 @@ def test_the_systems_messages_in_other_languages(page, message, legacy):
     finding = explain(f"libcudnn.so.9: {message}".encode(page if legacy else "utf-8")).findings[0]
     assert finding.id == "library.missing"
     assert unicodedata.normalize("NFC", message) in finding.evidence[0]
+
+
+@pytest.mark.parametrize("page", ["cp932", "cp949", "gbk", "cp950", "cp1252", "cp850", "cp1251"])
+@pytest.mark.parametrize("start", ["libcuda.so.1: ", "ImportError: DLL load failed importing _C: "])
+def test_every_known_message_survives_its_code_pages(page, start):
+    lines = [start + message for message in translations() if not message.isascii()]
+    writable = [line for line in lines if line.encode(page, "replace").decode(page) == line]
+    assert writable
+    assert ["".join(read_text(io.BytesIO(line.encode(page)))) for line in writable] == writable
 
 
 def test_one_line_in_a_code_page_among_many_in_utf_8():

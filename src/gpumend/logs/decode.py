@@ -8,10 +8,12 @@ import io
 import itertools
 import json
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO, cast
 
+from gpumend.knowledge.signatures import translations
 from gpumend.model.errors import InputError
 
 PIECE = 1 << 19
@@ -127,10 +129,18 @@ def _eight_bit(data: bytes) -> str:
         for index, line in enumerate(lines)
         if _UNDECODED.search(line)
     }
-    match = from_bytes(b"\n".join(dict.fromkeys(legacy.values())), cp_isolation=_CODE_PAGES).best()
+    sample = b"\n".join(dict.fromkeys(legacy.values()))
+    readings = from_bytes(sample, cp_isolation=_CODE_PAGES, threshold=1)
+    match = max(readings, key=lambda reading: _known_text(str(reading)), default=None)
     for index, line in legacy.items():
         lines[index] = line.decode(match.encoding if match else "utf-8", "replace")
     return "\n".join(lines)
+
+
+def _known_text(text: str) -> int:
+    """Counts the characters of known messages, since a few words alone fit several code pages."""
+    composed = unicodedata.normalize("NFC", text)
+    return sum(len(message) for message in translations() if message in composed)
 
 
 def _notebook(texts: Iterator[str]) -> Iterator[str]:
