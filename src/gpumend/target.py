@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from gpumend import trace
 from gpumend.diagnose.diagnose import diagnose
 from gpumend.model.facts import Facts
 from gpumend.model.findings import Report
@@ -33,7 +34,8 @@ class Target(NamedTuple):
 
     def examine(self, variables: Mapping[str, str] | None = None) -> Examined:
         facts = collect(self.python, self.timeout, self.waiting, variables)
-        return Examined(facts, diagnose(facts, self.framework))
+        with trace.stage("the rules"):
+            return Examined(facts, diagnose(facts, self.framework))
 
 
 def offer_verify(target: Target) -> str:

@@ -9,23 +9,24 @@ from __future__ import annotations
 import errno
 import os
 import re
-import subprocess
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from gpumend.model.product import TIMEOUT
+
+if TYPE_CHECKING:
+    from gpumend.binaries.mount_calls import Worker
 
 T = TypeVar("T")
 
 # Every other type is watched, so that a cluster's file system need not be known by name.
-_LOCAL = re.compile(
-    r"ext[234]|xfs|btrfs|zfs|f2fs|bcachefs|vfat|exfat|ntfs3|squashfs|erofs|overlay|"
-    r"tmpfs|ramfs|rootfs|devtmpfs|devpts|mqueue|hugetlbfs|proc|sysfs|cgroup2?|nsfs"
-)
+_ON_DISK = ("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "vfat", "exfat")
+_IN_MEMORY = ("tmpfs", "ramfs", "rootfs", "devtmpfs", "devpts", "mqueue", "hugetlbfs", "nsfs")
+_OTHER_LOCAL = ("ntfs3", "squashfs", "erofs", "overlay", "proc", "sysfs", "cgroup", "cgroup2")
+_LOCAL = frozenset((*_ON_DISK, *_IN_MEMORY, *_OTHER_LOCAL))
 _KERNELS_OWN = ("/proc/", "/sys/")
 _TABLE_LASTS = 2.0  # seconds for which the mount table and the links that were followed are kept
 _LEAST_WAIT = 0.25
@@ -39,7 +40,7 @@ class Stalled(OSError):
 
 class Mounts:
     def __init__(self, timeout: float = TIMEOUT) -> None:
-        self._workers: dict[str, _Worker] = {}
+        self._workers: dict[str, Worker] = {}
         self.begin(timeout, lambda _: None)
 
     def begin(self, timeout: float, waiting: Callable[[str], None]) -> None:
@@ -50,14 +51,14 @@ class Mounts:
         self._expires = 0.0
 
     def call(self, function: Callable[..., T], path: str, *arguments: Any) -> T:
-        """`function(path, *arguments)`, which raises Stalled rather than hang."""
+        """Call `function(path, *arguments)`, and raise Stalled rather than hang."""
         mount = self.watched(path)
         if mount is None:
             return function(path, *arguments)
         return self.within(mount, partial(function, path, *arguments))
 
     def watched(self, path: str) -> str | None:
-        """The last mount on the way to `path` that is not local."""
+        """Return the last mount on the way to `path` that is not local."""
         if os.name == "nt":
             return _share(path)
         if path.startswith(_KERNELS_OWN):
@@ -74,7 +75,7 @@ class Mounts:
             return None
 
     def _place(self, path: str) -> tuple[str, str | None]:
-        """The path without links, and the last watched mount on the way."""
+        """Return the path without links, and the last watched mount on the way."""
         if known := self._places.get(path):
             return known
         folder, _, name = path.rpartition("/")
@@ -96,11 +97,11 @@ class Mounts:
 
     def _target(self, path: str, mount: str | None) -> str | None:
         if mount is None:
-            return _link_target(path)
+            return link_target(path)
         if self._table.get(path):  # an automounter's folder is the kernel's own, and no link
             return None
         self._greet(mount, path)
-        return self.within(mount, partial(_link_target, path))
+        return self.within(mount, partial(link_target, path))
 
     def _greet(self, mount: str, path: str) -> None:
         """Have a child make the first calls on a mount: on its top, and on a name in it.
@@ -112,28 +113,9 @@ class Mounts:
         if step in self._greeted or mount in self.stalled:
             return
         self._greeted.add(step)
-        nowhere = subprocess.DEVNULL
-        try:
-            child = subprocess.Popen(
-                ["stat", "-f", "--", path],  # unlike a file's status, this is never cached
-                stdin=nowhere,
-                stdout=nowhere,
-                stderr=nowhere,
-                env={"PATH": os.defpath},
-            )
-        except OSError:
-            return
-        ending = threading.Thread(target=child.wait, daemon=True)
-        ending.start()
+        from gpumend.binaries.mount_calls import ask_in_child
 
-        def has_ended(seconds: float) -> bool:
-            ending.join(seconds)
-            return not ending.is_alive()
-
-        try:
-            self._await(mount, has_ended)
-        finally:
-            child.kill()
+        ask_in_child(path, partial(self._await, mount))
 
     def within(self, mount: str, action: Callable[[], T]) -> T:
         """Do it on the mount's own thread, and wait no longer than the deadline."""
@@ -141,7 +123,9 @@ class Mounts:
             raise self.error(mount)
         worker = self._workers.get(mount)
         if worker is None or not worker.is_alive():
-            worker = self._workers[mount] = _Worker()
+            from gpumend.binaries.mount_calls import Worker
+
+            worker = self._workers[mount] = Worker()
         job = worker.submit(action)
         try:
             self._await(mount, job.has_ended)
@@ -168,51 +152,7 @@ class Mounts:
         return Stalled(errno.ETIMEDOUT, reason, mount)
 
 
-class _Job:
-    def __init__(self, action: Callable[[], Any]) -> None:
-        self.action = action
-        self._value: Any = None
-        self._error: Exception | None = None
-        self._running = threading.Lock()
-        self._running.acquire()
-
-    def run(self) -> None:
-        try:
-            self._value = self.action()
-        except Exception as error:  # the caller raises it
-            self._error = error
-        self._running.release()
-
-    def has_ended(self, seconds: float) -> bool:
-        return self._running.acquire(timeout=seconds)
-
-    def result(self) -> Any:
-        if self._error:
-            raise self._error
-        return self._value
-
-
-class _Worker(threading.Thread):
-    """The standard library's pools wait for their threads at exit, and this one may be stuck."""
-
-    def __init__(self) -> None:
-        import queue
-
-        super().__init__(daemon=True)
-        self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
-        self.start()
-
-    def submit(self, action: Callable[[], Any]) -> _Job:
-        job = _Job(action)
-        self._jobs.put(job)
-        return job
-
-    def run(self) -> None:
-        while True:
-            self._jobs.get().run()
-
-
-def _link_target(path: str) -> str | None:
+def link_target(path: str) -> str | None:
     try:
         return os.readlink(path)
     except (OSError, ValueError):
@@ -226,20 +166,23 @@ def _read_table() -> dict[str, bool]:
 
 
 def parse_table(text: str) -> dict[str, bool]:
-    """The mounts to watch, each with whether an automounter makes further mounts in it."""
+    """Return the mounts to watch, each with whether an automounter makes further mounts in it."""
     table = {}
     for line in text.split("\n"):
-        if match := re.fullmatch(r"(?:[^ ]+ ){4}([^ ]+) .*? - ([^ ]+) [^ ]* (.*)", line):
-            escaped, kind, options = match.groups()
-            point = re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), escaped)
-            # If the root did not answer, gpumend would not be running.
-            if not _LOCAL.fullmatch(kind) and point != "/" and not point.startswith(_KERNELS_OWN):
-                table[point] = kind == "autofs" and "indirect" in options.split(",")
+        place, _, source = (part.split(" ") for part in line.partition(" - "))
+        if len(place) < 6 or len(source) < 3 or source[0] in _LOCAL:
+            continue
+        point = place[4]
+        if "\\" in point:
+            point = re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), point)
+        # If the root did not answer, gpumend would not be running.
+        if point != "/" and not point.startswith(_KERNELS_OWN):
+            table[point] = source[0] == "autofs" and "indirect" in source[2].split(",")
     return table
 
 
 def _share(path: str) -> str | None:
-    """The server of a UNC path on Windows, or a drive that is mapped to one."""
+    """Return the server of a UNC path on Windows, or a drive that is mapped to one."""
     import ctypes
 
     drive = os.path.splitdrive(os.path.abspath(path))[0].replace("\\", "/").lower()

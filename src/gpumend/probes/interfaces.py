@@ -3,16 +3,43 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpumend import registry
 from gpumend.model.machine import Gpu, Host, KfdNode
-from gpumend.model.names import System
+from gpumend.model.names import System, Vendor
 from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.reader import Reader
 
+if TYPE_CHECKING:
+    from gpumend.binaries.loader import Process
+    from gpumend.model.facts import Facts
+    from gpumend.probes.library_search import LibrarySearch
+    from gpumend.probes.python.settings import Settings
+
 _PLATFORMS = {"linux": System.LINUX, "win32": System.WINDOWS}  # Linux's probe reads WSL too
+
+
+class Examination:
+    """What one run of `collect` hands to every probe."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        shell_variables: Mapping[str, str],
+        interpreter: Interpreter | None,
+        settings: Settings,
+        timeout: float,
+        waiting: Callable[[str], None],
+    ) -> None:
+        self.reader = reader
+        self.shell_variables = shell_variables  # those that the examined Python starts with
+        self.variables = settings.variables(shell_variables, None)  # after gpumend's settings
+        self.interpreter = interpreter
+        self.settings = settings
+        self.timeout = timeout
+        self.waiting = waiting  # tells the user what takes so long
 
 
 class Cards(NamedTuple):
@@ -36,6 +63,10 @@ class SystemProbe:
 
     The defaults describe a system of which nothing can be read, such as macOS.
     """
+
+    def examine(self, examination: Examination) -> Facts:
+        """Read everything that the rules judge, and ask the vendors that are present."""
+        raise NotImplementedError
 
     def host(self, reader: Reader, variables: Mapping[str, str]) -> Host:
         """Describe the system, and what this process runs inside."""
@@ -68,8 +99,42 @@ class SystemProbe:
         return describe(reader, path, chosen_by, variables)
 
 
+class Inquiry:
+    """A vendor's share of one examination. Its driver may be starting in a child meanwhile."""
+
+    def finish(self, facts: Facts, elsewhere: LibrarySearch | None) -> Facts:
+        """Wait for the driver, and add the vendor's word to the facts that the system has read.
+
+        `elsewhere` finds libraries in places where the loader does not look.
+        """
+        return facts
+
+    def abandon(self) -> None:
+        """Kill any child that is still running. This is always called, even after `finish`."""
+
+
 class VendorProbe:
-    pass
+    """Reads what is one vendor's own. It is `PART` in `vendors/NAME/probe.py`.
+
+    A system asks it only if it sees one of the vendor's cards, or another sign of its driver.
+    No program may be started unless `examination.reader.is_live`.
+    """
+
+    def complete_cards(self, reader: Reader, cards: Cards) -> Cards:
+        """Add what the vendor's Linux module publishes in files, with no call to a driver."""
+        return cards
+
+    def start_on_linux(self, examination: Examination, process: Process) -> Inquiry:
+        """Start the driver that `process`, the examined Python, would load. Do not wait for it."""
+        return Inquiry()
+
+    def start_on_windows(self, examination: Examination, system32: str) -> Inquiry:
+        """Start the driver that is installed in `system32`. Do not wait for it."""
+        return Inquiry()
+
+
+def vendor_probe(vendor: Vendor) -> VendorProbe:
+    return registry.vendor(vendor).probe or VendorProbe()
 
 
 def this_system() -> SystemProbe:

@@ -20,7 +20,6 @@ MAX_FILE = 16 << 20
 class Reader(Files):
     """A file that is absent gives None. One that is unreadable gives None and leaves a Gap.
 
-    Paths are taken below `root`, so that a recorded /sys and /proc can be read like a live one.
     `exists` and its kin are false for both kinds; only `is_absent` proves that a file is not there.
     """
 
@@ -31,13 +30,13 @@ class Reader(Files):
         self._filed: set[Gap] = set()
 
     def about(self, topic: str) -> Reader:
-        """A reader that files its gaps, in the same list, under another topic."""
+        """Return a reader that files its gaps, in the same list, under another topic."""
         other = Reader(self.root, topic)
         other.gaps, other._filed = self.gaps, self._filed
         return other
 
     def quietly(self) -> Reader:
-        """A reader for places that are only worth a try. It has a list of gaps of its own."""
+        """Return a reader for places that are only worth a try. It keeps its gaps to itself."""
         return Reader(self.root, self.topic)
 
     def gap(self, subject: str, reason: str, *, hung: bool = False) -> None:
@@ -57,7 +56,7 @@ class Reader(Files):
             self.gap(self.obstacle(path, error), reason, hung=isinstance(error, Stalled))
 
     def all_gaps(self) -> tuple[Gap, ...]:
-        """The gaps, with one for each dead mount that only a quiet reader has met."""
+        """Return the gaps, with one for each dead mount that only a quiet reader has met."""
         named = {gap.subject for gap in self.gaps}
         for mount in MOUNTS.stalled:
             if mount not in named:
@@ -94,7 +93,7 @@ class Reader(Files):
         return integer(self.text(path, 64))
 
     def fields(self, path: str, separator: str | None) -> dict[str, str]:
-        """A file of key and value, one pair a line."""
+        """Read a file that has a key and a value on each line."""
         pairs = (line.split(separator, 1) for line in self.lines(path))
         return {pair[0].strip(): pair[1].strip() for pair in pairs if len(pair) == 2}
 
@@ -104,7 +103,7 @@ class Reader(Files):
         return []
 
     def glob(self, folder: str, pattern: str) -> list[str]:
-        """Paths below `folder`, which is taken literally, that match `pattern`."""
+        """List the paths below `folder`, which is taken literally, that match `pattern`."""
         paths = [folder.rstrip("/")]
         for part in pattern.split("/"):
             paths = [f"{path}/{name}" for path in paths for name in self._matching(path, part)]
@@ -112,7 +111,9 @@ class Reader(Files):
 
     def _matching(self, folder: str, part: str) -> list[str]:
         # The glob module compiles every pattern, even with nothing to match: a tenth of a check.
-        literals = re.split(r"\[[^\]]*\]|[*?]", part)
+        literals = (
+            re.split(r"\[[^\]]*\]|[*?]", part) if "[" in part or "?" in part else part.split("*")
+        )
         if len(literals) == 1:
             return [part] if self.status(f"{folder}/{part}", follow=False) else []
         try:
@@ -147,7 +148,7 @@ class Reader(Files):
         return False
 
     def any_exists(self, paths: Sequence[str]) -> bool | None:
-        """None where none was found, and one could not be looked for."""
+        """Tell whether any exists. The answer is None if only an unreadable one might."""
         if any(map(self.exists, paths)):
             return True
         return False if all(map(self.is_absent, paths)) else None
@@ -177,7 +178,7 @@ class Reader(Files):
         return status.st_mtime if status else 0
 
     def identity(self, path: str) -> tuple[int, int] | None:
-        """A value that two paths share when they lead to the same file."""
+        """Return a value that two paths share when they lead to the same file."""
         status = self.status(path)
         return (status.st_dev, status.st_ino) if status else None
 
@@ -210,7 +211,7 @@ def note_unread(reader: Reader, errors: Mapping[str, OSError], places: Iterable[
 
 
 def integer(text: str | None) -> int | None:
-    """A decimal or 0x number."""
+    """Parse a decimal or 0x number."""
     try:
         return int(text or "", 0)
     except ValueError:

@@ -55,3 +55,8 @@ def find_programs(reader: Reader, name: str, variables: Mapping[str, str]) -> It
         name += ".exe"
     paths = (slashes.join(folder.strip('"'), name) for folder in folders if folder)
     return (path for path in paths if reader.is_file(path) and reader.permits(path, os.X_OK))
+
+
+def program_files(variables: Mapping[str, str]) -> str:
+    """Return the folder in which Windows installs programs."""
+    return slashes.normpath(variables.get("PROGRAMFILES", "C:/Program Files"))

@@ -16,7 +16,6 @@ from gpumend.probes.variables import find_programs, programs
 from gpumend.registry import PROGRAMS
 
 _NAMES = ("python.exe",) if os.name == "nt" else ("python", "python3")
-_PYTHON = re.compile(r"(?i)(?:platform-)?python[0-9.]*[a-z]{0,3}(?:\.exe)?")
 
 
 def choose(
@@ -43,6 +42,11 @@ def choose(
     return None
 
 
+def _is_named_python(path: str) -> bool:
+    pattern = r"(?i)(?:platform-)?python[0-9.]*[a-z]{0,3}(?:\.exe)?"
+    return bool(re.fullmatch(pattern, os.path.basename(path)))
+
+
 def _can_reach(reader: Reader, path: str) -> bool:
     """Whether it can be told if there is a Python at that path, or in that folder."""
     trial = reader.quietly()
@@ -56,9 +60,9 @@ def _can_reach(reader: Reader, path: str) -> bool:
 
 
 def _unread(reader: Reader, path: str, reason: str) -> Interpreter:
-    """The Python that was named and cannot be read. No other may be examined in its place."""
-    path = slashes.abspath(path)
-    is_program = _PYTHON.fullmatch(os.path.basename(path)) and not reader.quietly().is_folder(path)
+    """Describe a named Python that cannot be read. No other may be examined in its place."""
+    path = reader.abspath(path)
+    is_program = _is_named_python(path) and not reader.quietly().is_folder(path)
     prefix = os.path.dirname(os.path.dirname(path)) if is_program else path
     return Interpreter(
         path=path if is_program else python_in(path),
@@ -85,9 +89,10 @@ def _unrequested(reader: Reader, variables: Mapping[str, str]) -> Iterator[tuple
 
 
 def _only_ours(reader: Reader, path: str) -> bool:
-    """uvx and pipx run put gpumend's private environment first on PATH."""
+    """Whether it is gpumend's private environment, which uvx and pipx run put first on PATH."""
     prefix = os.path.dirname(os.path.dirname(path))
-    ours = sys.prefix != sys.base_prefix and reader.realpath(prefix) == reader.realpath(sys.prefix)
+    is_private = reader.is_live and sys.prefix != sys.base_prefix
+    ours = is_private and reader.realpath(prefix) == reader.realpath(sys.prefix)
     site = "Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"
     return ours and not any(reader.glob(prefix, f"{site}/{n}") for n in PROGRAMS)
 
@@ -100,7 +105,7 @@ def _inside(reader: Reader, folder: str) -> str | None:
     )
     if found is None and reader.exists(slashes.join(folder, "pyvenv.cfg")):
         found = paths[0]
-    return slashes.abspath(found) if found else None
+    return reader.abspath(found) if found else None
 
 
 def _requested(reader: Reader, text: str, variables: Mapping[str, str]) -> str:
@@ -117,7 +122,6 @@ def _requested(reader: Reader, text: str, variables: Mapping[str, str]) -> str:
         raise InputError(f"--python: {text or 'an empty path'} does not exist")
     if reader.is_absent(path) and venv_of(reader, path) is None:
         raise InputError(f"--python: {text} is a link to a file that does not exist")
-    names = (os.path.basename(path), os.path.basename(reader.realpath(path)))
-    if not any(map(_PYTHON.fullmatch, names)):
+    if not _is_named_python(path) and not _is_named_python(reader.realpath(path)):
         raise InputError(f"--python: {text} is not a Python interpreter or an environment's folder")
-    return slashes.abspath(path)
+    return reader.abspath(path)

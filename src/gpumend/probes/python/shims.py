@@ -33,24 +33,26 @@ def follow_shim(reader: Reader, path: str, variables: Mapping[str, str]) -> str:
     return path
 
 
-def _upwards(name: str) -> Iterator[str]:
+def _upwards(reader: Reader, name: str) -> Iterator[str]:
     try:
-        folder = os.getcwd()
+        folder = reader.current_folder()
     except OSError:
         return
     while True:
         yield os.path.join(folder, name)
-        if folder == (folder := os.path.dirname(folder)):
+        parent = os.path.dirname(folder)
+        if parent == folder:
             return
+        folder = parent
 
 
 def _pyenv(reader: Reader, root: str, variables: Mapping[str, str]) -> list[str]:
-    files = (*_upwards(".python-version"), f"{root}/version")
+    files = (*_upwards(reader, ".python-version"), f"{root}/version")
     text = variables.get("PYENV_VERSION") or next(filter(None, map(reader.text, files)), "")
     return re.sub("#.*", "", text).replace(":", " ").split()
 
 
 def _asdf(reader: Reader, variables: Mapping[str, str]) -> list[str]:
-    files = (*_upwards(".tool-versions"), f"{variables.get('HOME', '')}/.tool-versions")
+    files = (*_upwards(reader, ".tool-versions"), f"{variables.get('HOME', '')}/.tool-versions")
     listed = (reader.fields(path, None).get("python") for path in files)
     return (variables.get("ASDF_PYTHON_VERSION") or next(filter(None, listed), "")).split()

@@ -14,7 +14,7 @@ _LISTS = ("modprobe.blacklist", "module_blacklist", "rd.driver.blacklist")
 
 
 def read_blocks(reader: Reader) -> dict[str, list[Setting]]:
-    """By module name, with underscores."""
+    """Find the settings that block each module. Its name is spelt with underscores."""
     blocks: dict[str, list[Setting]] = {}
     for name, setting in (*_configuration(reader), *_command_line(reader)):
         name = name.replace("-", "_").replace("nvidia_current", "nvidia")

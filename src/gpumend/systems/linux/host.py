@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Literal
 
 from gpumend.model.machine import Host
+from gpumend.model.names import Vendor
+from gpumend.probes.linux_kernel import container_of, kernel_release, wsl_version
 from gpumend.probes.reader import Reader
 
 EFI_VARIABLES = "/sys/firmware/efi/efivars"
 _PROGRAM_FOLDERS = ("/usr/bin", "/usr/local/bin")
 _ENGINES = {"Docker": "dockerd", "Podman": "podman"}
-_CONTAINER_MARKS = {
-    "/.dockerenv": "Docker",
-    "/run/.containerenv": "Podman",
-    "/.singularity.d": "Apptainer",
-}
 
 
-def read_host(reader: Reader, variables: Mapping[str, str], nvswitches: int) -> Host:
+def read_host(reader: Reader, variables: Mapping[str, str], nvswitches: int = 0) -> Host:
     release = reader.fields("/etc/os-release", "=") or reader.fields("/usr/lib/os-release", "=")
     release = {key: value.strip("\"'") for key, value in release.items()}
     kernel = kernel_release(reader)
@@ -33,8 +29,8 @@ def read_host(reader: Reader, variables: Mapping[str, str], nvswitches: int) -> 
         distribution=release.get("PRETTY_NAME", "Linux"),
         distribution_ids=tuple(f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".split()),
         distribution_version=release.get("VERSION_ID", ""),
-        glibc=glibc_version(),
-        user=user_name() or variables.get("USER", "user"),
+        glibc=glibc_version() if reader.is_live else None,
+        user=user_name(reader) or variables.get("USER", "user"),
         container=container,
         wsl=wsl,
         windows_drivers=_windows_drivers(reader) if wsl else (),
@@ -54,18 +50,19 @@ def read_host(reader: Reader, variables: Mapping[str, str], nvswitches: int) -> 
     )
 
 
-def kernel_release(reader: Reader) -> str:
-    return reader.text("/proc/sys/kernel/osrelease") or os.uname().release
-
-
 def processor_flags(reader: Reader) -> set[str]:
-    match = re.search(r"^flags\s*:(.*)", reader.text("/proc/cpuinfo", 4096) or "", re.M)
-    return set(match[1].split()) if match else set()
+    for line in (reader.text("/proc/cpuinfo", 4096) or "").splitlines():
+        name, _, flags = line.partition(":")
+        if name.rstrip() == "flags":
+            return set(flags.split())
+    return set()
 
 
-def user_name() -> str | None:
+def user_name(reader: Reader) -> str | None:
     import pwd  # only Unix has it
 
+    if not reader.is_live:
+        return None
     try:
         return pwd.getpwuid(os.getuid()).pw_name
     except KeyError:
@@ -82,38 +79,17 @@ def glibc_version() -> str | None:
     return None
 
 
-def container_of(reader: Reader, variables: Mapping[str, str]) -> str | None:
-    if "KUBERNETES_SERVICE_HOST" in variables:
-        return "Kubernetes"
-    for path, name in _CONTAINER_MARKS.items():
-        if reader.exists(path):
-            return name
-    quiet = reader.quietly()
-    declared = quiet.text("/run/systemd/container") or variables.get("container")
-    if declared and declared != "wsl":
-        return declared
-    groups = quiet.text("/proc/1/cgroup") or ""
-    return "Kubernetes" if "/kubepods" in groups else "Docker" if "/docker" in groups else None
-
-
-def wsl_version(reader: Reader, kernel: str) -> int | None:
-    banner = f"{kernel} {reader.text('/proc/version') or ''}"
-    if "microsoft" in banner or "WSL2" in banner or reader.exists("/dev/dxg"):
-        return 2
-    return 1 if "Microsoft" in banner else None
-
-
-def _windows_drivers(reader: Reader) -> tuple[str, ...]:
+def _windows_drivers(reader: Reader) -> tuple[Vendor, ...]:
     """Windows' driver store holds a Linux library for each GPU driver that can serve WSL."""
     vendors = []
     if reader.exists("/usr/lib/wsl/lib/libcuda.so.1") or reader.glob(
         "/usr/lib/wsl/drivers", "nv*/libcuda.so*"
     ):
-        vendors.append("nvidia")
+        vendors.append(Vendor.NVIDIA)
     if reader.glob("/usr/lib/wsl/drivers", "u0*.inf_*") or reader.glob(
         "/opt", "rocm*/lib/librocdxg.so*"
     ):
-        vendors.append("amd")
+        vendors.append(Vendor.AMD)
     return tuple(vendors)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
 
 from gpumend.knowledge.kernel_messages import recognise
 from gpumend.model.machine import KernelEvent
@@ -16,13 +15,11 @@ _JOURNAL = ("/usr/bin/journalctl", "--dmesg", "--quiet", "--output=cat", "--line
 
 
 def read_lines(reader: Reader) -> list[str]:
-    if os.name == "nt":
-        return []
     return _ring_buffer(reader) or _syslog(reader) or _journal(reader)
 
 
 def read_events(reader: Reader) -> tuple[KernelEvent, ...]:
-    """In order, with only the last of each repeated event."""
+    """List the events in order, keeping only the last of each that is repeated."""
     lines = read_lines(reader)
     if not lines:
         reader.gap("the kernel log", "this user may not read it")
@@ -74,8 +71,10 @@ def _syslog(reader: Reader) -> list[str]:
 
 
 def _journal(reader: Reader) -> list[str]:
-    if reader.root or not reader.exists("/run/systemd/journal"):
+    if not reader.is_live or not reader.exists("/run/systemd/journal"):
         return []
+    import subprocess
+
     try:
         # Without the user's variables, whose folders may be on a dead mount.
         done = subprocess.run(

@@ -3,24 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 
 from gpumend.binaries.kmod import read_module
 from gpumend.model.machine import KernelModule, ModuleFile
+from gpumend.model.names import Vendor
+from gpumend.probes.linux_kernel import MODULE_FOLDERS, loaded_modules
 from gpumend.probes.reader import Reader
 from gpumend.systems.linux.blacklists import read_blocks
 from gpumend.systems.linux.host import EFI_VARIABLES
 
 # Debian names its modules after the package: nvidia-current, nvidia-tesla-470-uvm.
-_FLAVOUR = r"(?:[-_](?:current|tesla|legacy|open|srv|[0-9]+(?:xx)?))*"
-_FILE_NAMES = {
-    "nvidia": f"nvidia{_FLAVOUR}",
-    "nvidia_uvm": f"nvidia{_FLAVOUR}[-_]uvm",
-    "nouveau": "nouveau",
-    "amdgpu": "amdgpu",
-}
-_BY_VENDOR = {"nvidia": ("nvidia", "nvidia_uvm", "nouveau"), "amd": ("amdgpu",)}
-_ROOTS = ("/lib/modules", "/usr/lib/modules", "/run/booted-system/kernel-modules/lib/modules")
+_FLAVOUR = r"^nvidia(?:[-_](?:current|tesla|legacy|open|srv|[0-9]+(?:xx)?))+"
+MODULES = {Vendor.NVIDIA: ("nvidia", "nvidia_uvm", "nouveau"), Vendor.AMD: ("amdgpu",)}
 _SIGNING_KEYS = (
     "/var/lib/shim-signed/mok/MOK.der",
     "/var/lib/dkms/mok.pub",
@@ -29,9 +23,9 @@ _SIGNING_KEYS = (
 
 
 def read_modules(
-    reader: Reader, kernel: str, vendors: set[str], library_version: str | None = None
+    reader: Reader, kernel: str, vendors: set[Vendor], library_version: str | None = None
 ) -> tuple[KernelModule, ...]:
-    names = [name for vendor in sorted(vendors) for name in _BY_VENDOR.get(vendor, ())]
+    names = [name for vendor in sorted(vendors) for name in MODULES.get(vendor, ())]
     if not names:
         return ()
     loaded = loaded_modules(reader, names)
@@ -61,39 +55,50 @@ def read_modules(
     return tuple(modules)
 
 
-def loaded_modules(reader: Reader, names: Iterable[str]) -> set[str]:
-    listed = {line.partition(" ")[0] for line in reader.quietly().lines("/proc/modules")}
-    return {name for name in names if name in listed or reader.exists(f"/sys/module/{name}")}
-
-
 def _loaded_nvidia(reader: Reader) -> tuple[str | None, bool | None]:
     banner = reader.quietly().text("/proc/driver/nvidia/version") or ""
-    match = re.search(r"NVRM version:.*?\s([0-9]{3,}\.[0-9.]+)", banner)
-    version = reader.quietly().text("/sys/module/nvidia/version") or (match[1] if match else None)
-    return version, "Open Kernel Module" in banner if banner else None
+    version = reader.quietly().text("/sys/module/nvidia/version") or None
+    if not version and (match := re.search(r"NVRM version:.*?\s([0-9]{3,}\.[0-9.]+)", banner)):
+        version = match[1]
+    is_open_source = "Open Kernel Module" in banner if banner else None
+    return version, is_open_source
 
 
 def _installed(reader: Reader, names: list[str]) -> dict[str, list[ModuleFile]]:
     found: dict[str, list[ModuleFile]] = {name: [] for name in names}
-    root = next(filter(reader.exists, _ROOTS), _ROOTS[0])
+    root = next(filter(reader.exists, MODULE_FOLDERS), MODULE_FOLDERS[0])
     for kernel in reader.names(root):
         folder = f"{root}/{kernel}"
         index = reader.text(f"{folder}/modules.dep") or ""
-        paths = [
-            line.partition(":")[0]
-            for line in index.splitlines()
-            if "/nvidia" in line or "amdgpu" in line or "nouveau" in line
-        ]
+        paths = _listed_paths(index)
         # A module is still installed when depmod has not listed it.
         paths += [path[len(folder) + 1 :] for path in reader.glob(folder, "updates/dkms/*.ko*")]
         for name in names:
-            pattern = re.compile(rf"(?:.*/)?{_FILE_NAMES[name]}\.ko(?:\.(?:xz|gz|zst))?")
-            for path in filter(pattern.fullmatch, paths):
-                if reader.exists(f"{folder}/{path}"):
+            for path in paths:
+                if _is_file_of(name, path) and reader.exists(f"{folder}/{path}"):
                     in_tree = path.startswith("kernel/drivers/gpu/")
                     found[name].append(ModuleFile(kernel, f"{folder}/{path}", in_tree))
                     break
     return found
+
+
+def _listed_paths(index: str) -> list[str]:
+    """Pick the GPU drivers' files from the thousands in a modules.dep."""
+    return [
+        line.partition(":")[0]
+        for line in index.splitlines()
+        if "/nvidia" in line or "amdgpu" in line or "nouveau" in line
+    ]
+
+
+def _is_file_of(module: str, path: str) -> bool:
+    stem, extension, compression = path.rpartition("/")[2].partition(".ko")
+    return bool(extension) and compression in ("", ".xz", ".gz", ".zst") and _names(module, stem)
+
+
+def _names(module: str, name: str) -> bool:
+    """Whether a file or a DKMS package of that name holds the module."""
+    return re.sub(_FLAVOUR, "nvidia", name).replace("-", "_") == module
 
 
 def _describe(
@@ -120,7 +125,7 @@ def _dkms(reader: Reader, name: str) -> tuple[str, ...]:
     if name not in ("nvidia", "amdgpu"):
         return ()
     entries = [path.split("/")[-2:] for path in reader.glob("/var/lib/dkms", f"{name}*/[0-9]*")]
-    return tuple("/".join(entry) for entry in entries if re.fullmatch(_FILE_NAMES[name], entry[0]))
+    return tuple("/".join(entry) for entry in entries if _names(name, entry[0]))
 
 
 def _build_errors(reader: Reader, dkms: tuple[str, ...]) -> tuple[str, ...]:
@@ -145,22 +150,20 @@ def _firmware_present(reader: Reader, name: str, version: str | None) -> bool | 
     return None if trial.gaps else False
 
 
-def kernel_installed(reader: Reader, kernel: str) -> bool | None:
-    return reader.quietly().any_exists([f"{root}/{kernel}/modules.dep" for root in _ROOTS])
-
-
 def headers_installed(reader: Reader, kernel: str) -> bool | None:
-    return reader.quietly().any_exists([f"{root}/{kernel}/build" for root in _ROOTS])
+    return reader.quietly().any_exists([f"{root}/{kernel}/build" for root in MODULE_FOLDERS])
 
 
 def signing_key(reader: Reader) -> tuple[str | None, bool | None]:
-    """The certificate that local builds are signed with, and whether the firmware trusts it."""
+    """Find the certificate that signs local builds, and whether the firmware trusts it."""
     quiet = reader.quietly()
     path = next(filter(quiet.exists, _SIGNING_KEYS), None)
     key = quiet.data(path) if path else None
     lists = [*quiet.glob(EFI_VARIABLES, "MokListRT*"), "/sys/firmware/efi/mok-variables/MokListRT"]
     enrolled = b"".join(quiet.data(name) or b"" for name in lists)
-    return path, key in enrolled if key and enrolled else None
+    if not key or not enrolled:
+        return path, None
+    return path, key in enrolled
 
 
 def newest_kernel(reader: Reader) -> str | None:

@@ -6,6 +6,7 @@ import errno
 import grp
 import os
 import stat
+from contextlib import suppress
 
 from gpumend.model.machine import DeviceNode
 from gpumend.probes.reader import Reader
@@ -35,11 +36,11 @@ def read_nodes(reader: Reader, *, try_open: bool) -> tuple[DeviceNode, ...]:
 
 def _node(reader: Reader, path: str, try_open: bool) -> DeviceNode:
     status = reader.stat(path)
-    try:
-        group = grp.getgrgid(status.st_gid)
-        name, listed = group.gr_name, user_name() in group.gr_mem
-    except KeyError:  # usual in a container
-        name, listed = str(status.st_gid), False
+    name, listed = str(status.st_gid), False
+    if reader.is_live:
+        with suppress(KeyError):  # a group without a name is usual in a container
+            group = grp.getgrgid(status.st_gid)
+            name, listed = group.gr_name, user_name(reader) in group.gr_mem
     return DeviceNode(
         path=path,
         accessible=bool(reader.permits(path, os.R_OK | os.W_OK))

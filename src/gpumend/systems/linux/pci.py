@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 from gpumend.knowledge import cards
 from gpumend.model.machine import PLATFORM, Gpu
+from gpumend.model.names import Vendor
 from gpumend.probes.reader import Reader
 
 _DEVICES = "/sys/bus/pci/devices"
 _NVIDIA, _AMD = 0x10DE, 0x1002
-_VENDORS = {_NVIDIA: "nvidia", _AMD: "amd", 0x8086: "intel"}
+_VENDORS = {_NVIDIA: Vendor.NVIDIA, _AMD: Vendor.AMD, 0x8086: Vendor.INTEL}
 _DISPLAY, _ACCELERATOR, _OTHER_BRIDGE = 0x03, 0x12, 0x0680
 _APPLE_MODULE = "/sys/bus/platform/drivers/asahi"
 
@@ -40,12 +42,12 @@ def read_bus(reader: Reader) -> Bus:
     if reader.glob(_APPLE_MODULE, "*.gpu"):
         gpus.append(Gpu(PLATFORM, "apple", "Apple GPU", integrated=True, module="asahi"))
     if reader.exists("/sys/module/nvgpu"):
-        gpus.append(Gpu(PLATFORM, "nvidia", "Jetson GPU", integrated=True, module="nvgpu"))
+        gpus.append(Gpu(PLATFORM, Vendor.NVIDIA, "Jetson GPU", integrated=True, module="nvgpu"))
     return Bus(tuple(gpus), nvswitches)
 
 
 def _identity(reader: Reader, folder: str) -> tuple[int, int, int] | None:
-    """Vendor, device and class: from one file where it has all three, else from three."""
+    """Read the vendor, device and class: from one file if it has all three, else from three."""
     event = reader.quietly().text(f"{folder}/uevent") or ""
     ids = re.search(r"PCI_ID=([0-9A-F]{4}):([0-9A-F]{4})", event)
     kind = re.search(r"PCI_CLASS=([0-9A-F]{1,6})", event)
@@ -64,16 +66,14 @@ def _gpu(reader: Reader, folder: str, slot: str, vendor: int, device: int) -> Gp
     quiet = reader.quietly()
     # Reading a sleeping card's registers would wake it, and one in D3cold reads as gone.
     awake = quiet.text(f"{folder}/power/runtime_status") not in ("suspended", "suspending")
-    live = quiet if awake else Reader(os.devnull)
-    facing = _link_end(reader, folder, vendor)
     info = quiet.fields(f"/proc/driver/nvidia/gpus/{slot}/information", ":") if awake else {}
     render = reader.glob(folder, "drm/renderD*")
-    if vendor == _NVIDIA:
-        node = f"/dev/nvidia{info['Device Minor']}" if "Device Minor" in info else None
-    else:
-        node = f"/dev/dri/{os.path.basename(render[0])}" if render else None
-    virtual_function = reader.exists(f"{folder}/physfn")  # these always read as all ones
-    return Gpu(
+    node = None
+    if vendor == _NVIDIA and "Device Minor" in info:
+        node = f"/dev/nvidia{info['Device Minor']}"
+    elif vendor != _NVIDIA and render:
+        node = f"/dev/dri/{os.path.basename(render[0])}"
+    gpu = Gpu(
         slot=slot,
         vendor=_VENDORS[vendor],
         name=card.name if card else f"device {pci_id}",
@@ -82,21 +82,28 @@ def _gpu(reader: Reader, folder: str, slot: str, vendor: int, device: int) -> Gp
         integrated=card.integrated if card else False,
         module=reader.link_name(f"{folder}/driver")
         or quiet.fields(f"{folder}/uevent", "=").get("DRIVER"),
-        on_bus=virtual_function or live.data(f"{folder}/config", 4) != b"\xff" * 4,
         numa_node=reader.number(f"{folder}/numa_node"),
-        link_width=_width(live.number(f"{facing}/current_link_width")),
-        link_max_width=_width(live.number(f"{facing}/max_link_width")),
-        link_speed=_speed(live.text(f"{facing}/current_link_speed")),
-        link_max_speed=_speed(live.text(f"{facing}/max_link_speed")),
         memory_total=quiet.number(f"{folder}/mem_info_vram_total"),
         memory_used=quiet.number(f"{folder}/mem_info_vram_used"),
         node=node,
         uuid=info.get("GPU UUID") if "?" not in info.get("GPU UUID", "") else None,
     )
+    if not awake:
+        return gpu
+    facing = _link_end(reader, folder, vendor)
+    virtual_function = reader.exists(f"{folder}/physfn")  # these always read as all ones
+    return replace(
+        gpu,
+        on_bus=virtual_function or quiet.data(f"{folder}/config", 4) != b"\xff" * 4,
+        link_width=_width(quiet.number(f"{facing}/current_link_width")),
+        link_max_width=_width(quiet.number(f"{facing}/max_link_width")),
+        link_speed=_speed(quiet.text(f"{facing}/current_link_speed")),
+        link_max_speed=_speed(quiet.text(f"{facing}/max_link_speed")),
+    )
 
 
 def read_link(reader: Reader, folder: str) -> tuple[int | None, float | None]:
-    """A card's present width and speed."""
+    """Read the present width and speed of a card's link."""
     facing = _link_end(reader, folder, reader.number(f"{folder}/vendor") or 0)
     width, speed = (
         reader.number(f"{facing}/current_link_width"),
@@ -106,7 +113,7 @@ def read_link(reader: Reader, folder: str) -> tuple[int | None, float | None]:
 
 
 def _link_end(reader: Reader, folder: str, vendor: int) -> str:
-    """The function that faces the slot: Radeons and Arcs sit behind a switch of their own."""
+    """Find the function that faces the slot: Radeons and Arcs sit behind a switch of their own."""
     switch = f"{folder}/../.."
     if vendor != _NVIDIA and all(
         reader.quietly().number(f"{bridge}/vendor") == vendor for bridge in (f"{folder}/..", switch)

@@ -13,13 +13,13 @@ from gpumend.knowledge import cuda_libraries
 from gpumend.model.environment import Backend, Extension, Framework
 from gpumend.model.versions import release
 from gpumend.planner.request import COMPANIONS
+from gpumend.probes.variables import program_files
 from gpumend.programs.cupy import probe as cupy
 from gpumend.programs.jax import probe as jax
 from gpumend.programs.onnxruntime import probe as onnxruntime
 from gpumend.programs.tensorflow import probe as tensorflow
 from gpumend.programs.torch import probe as torch
 from gpumend.programs.torch.extensions import identity
-from gpumend.systems.windows.host import program_files
 from gpumend.systems.windows.linking import DllLinker
 from gpumend.zluda.copies import read_staged
 

@@ -41,7 +41,3 @@ def read_dll_search(variables: Mapping[str, str]) -> DllSearch:
         path=tuple(map(slashes.normpath, filter(None, folders))),
         known=known,
     )
-
-
-def program_files(variables: Mapping[str, str]) -> str:
-    return slashes.normpath(variables.get("PROGRAMFILES", "C:/Program Files"))

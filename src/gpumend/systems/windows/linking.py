@@ -19,7 +19,7 @@ from gpumend.model.versions import release
 from gpumend.probes.frameworks.context import Installation
 from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.reader import Reader, note_unread
-from gpumend.systems.windows.host import program_files
+from gpumend.probes.variables import program_files
 
 _CONDA = ("bin", "Scripts", "Library/bin", "Library/usr/bin", "Library/mingw-w64/bin")
 _BELOW_A_ROOT = ("bin", "bin/x64", "bin/*.*", "bin/*.*/x64")

@@ -12,8 +12,7 @@ from gpumend.model.machine import Toolkit
 from gpumend.model.versions import release
 from gpumend.probes.reader import Reader
 from gpumend.probes.toolkits import read_cuda, with_libraries
-from gpumend.probes.variables import programs
-from gpumend.systems.windows.host import program_files
+from gpumend.probes.variables import program_files, programs
 
 
 def read_toolkits(reader: Reader, variables: Mapping[str, str]) -> tuple[Toolkit, ...]:

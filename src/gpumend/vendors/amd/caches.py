@@ -19,7 +19,7 @@ def unwritable_caches(reader: Reader, variables: Mapping[str, str]) -> tuple[str
     for folder in filter(None, folders):
         if reader.hangs(folder):
             continue
-        existing = os.path.abspath(folder)
+        existing = reader.abspath(folder)
         # MIOpen would create the rest.
         while not quiet.exists(existing) and existing != os.path.dirname(existing):
             existing = os.path.dirname(existing)

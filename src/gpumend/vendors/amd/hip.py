@@ -9,21 +9,30 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from gpumend.model.driver import DriverAnswer, DriverApi, DriverDevice, DriverLibrary
+from gpumend.model.facts import Facts
 from gpumend.model.machine import Gpu, KfdNode, Toolkit
-from gpumend.model.names import FoundBy
+from gpumend.model.names import FoundBy, Vendor
 from gpumend.model.settings import MASKS
-from gpumend.probes.reader import Reader
+from gpumend.probes.interfaces import Examination, Inquiry
+from gpumend.probes.library_search import LibrarySearch
 
 _MOST = 1 << 20
 
 
-def read_hip(
-    reader: Reader,
-    system32: str,
-    toolkits: tuple[Toolkit, ...],
-    variables: Mapping[str, str],
-    timeout: float,
-) -> DriverApi:
+class HipInquiry(Inquiry):
+    """It asks only in `finish`, because hipInfo is in a toolkit that must be found first."""
+
+    def __init__(self, examination: Examination, system32: str) -> None:
+        self._examination, self._system32 = examination, system32
+
+    def finish(self, facts: Facts, elsewhere: LibrarySearch | None) -> Facts:
+        hip = _read_hip(self._examination, self._system32, facts.toolkits)
+        gpus, order = _with_hip_order(facts.gpus, hip)
+        return replace(facts, gpus=gpus, hip=hip, kernel=replace(facts.kernel, kfd=order))
+
+
+def _read_hip(examination: Examination, system32: str, toolkits: tuple[Toolkit, ...]) -> DriverApi:
+    reader, variables, timeout = examination.reader, examination.variables, examination.timeout
     runtimes = [
         DriverLibrary(path, "System32", version=number[1] or "5", found_by=FoundBy.SYSTEM_FOLDER)
         for path in reversed(reader.glob(system32, "amdhip64*.dll"))
@@ -35,7 +44,7 @@ def read_hip(
 
 
 def _ask(tool: str, variables: Mapping[str, str], timeout: float) -> DriverAnswer:
-    """With no mask, so that it gives the numbers that a mask is written in."""
+    """Run hipInfo with no mask, so that it gives the numbers that a mask is written in."""
     unmasked = {name: value for name, value in variables.items() if name not in MASKS}
     with tempfile.TemporaryFile() as output:
         try:
@@ -77,24 +86,24 @@ def parse_hip_info(text: str) -> tuple[DriverDevice, ...]:
     return tuple(devices)
 
 
-def with_hip_order(
+def _with_hip_order(
     gpus: tuple[Gpu, ...], hip: DriverApi
 ) -> tuple[tuple[Gpu, ...], tuple[KfdNode, ...]]:
-    """The cards with HIP's word on them, and their order. Without hipInfo, several have none."""
+    """Add HIP's word to the cards, and return its order. That of several is known from hipInfo."""
     merged = {gpu.slot: gpu for gpu in gpus}
-    waiting = [gpu for gpu in gpus if gpu.vendor == "amd" and gpu.module]
-    if not hip.devices and len(waiting) == 1:
-        return gpus, (KfdNode(0, waiting[0].slot, waiting[0].arch),)
+    unmatched = [gpu for gpu in gpus if gpu.vendor == Vendor.AMD and gpu.module]
+    if not hip.devices and len(unmatched) == 1:
+        return gpus, (KfdNode(0, unmatched[0].slot, unmatched[0].arch),)
     nodes = []
     for index, device in enumerate(hip.devices):
         name = re.sub(r"^AMD |\(TM\)", "", device.name or "AMD GPU")
         likeness = {
-            g: (g.slot == device.slot, g.name == name, g.arch == device.arch) for g in waiting
+            g: (g.slot == device.slot, g.name == name, g.arch == device.arch) for g in unmatched
         }
-        alike = [gpu for gpu in waiting if any(likeness[gpu]) or not gpu.arch]
+        alike = [gpu for gpu in unmatched if any(likeness[gpu]) or not gpu.arch]
         gpu = max(alike, key=likeness.__getitem__, default=None)
-        waiting = [other for other in waiting if other is not gpu]
-        gpu = gpu or Gpu(f"HIP {index}", "amd", name, module="amdkmdag")
+        unmatched = [other for other in unmatched if other is not gpu]
+        gpu = gpu or Gpu(f"HIP {index}", Vendor.AMD, name, module="amdkmdag")
         merged[gpu.slot] = replace(
             gpu,
             arch=device.arch or gpu.arch,

@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpumend.knowledge import cards
-from gpumend.model.machine import Gpu, KfdNode
+from gpumend.model.machine import Gpu, Holder, KfdNode
+from gpumend.model.names import Vendor
 from gpumend.probes.reader import Reader, integer
 
-_FOLDERS = ("/sys/class/kfd/kfd/topology/nodes", "/sys/devices/virtual/kfd/kfd/topology/nodes")
+_KFD = "/sys/class/kfd/kfd"
+_FOLDERS = (f"{_KFD}/topology/nodes", "/sys/devices/virtual/kfd/kfd/topology/nodes")
 _VRAM_HEAPS = (1, 2)
 
 
@@ -20,7 +22,7 @@ def read_kfd(reader: Reader) -> tuple[KfdNode, ...]:
 
 
 def count_withheld(reader: Reader) -> int:
-    """The kernel refuses to describe a card that this process's device cgroup leaves out."""
+    """Count the cards that the kernel will not describe, as our device cgroup leaves them out."""
     quiet = reader.quietly()
     for path in quiet.glob(_folder(reader), "*/properties"):
         quiet.data(path)
@@ -68,7 +70,7 @@ def _node(reader: Reader, folder: str, index: int) -> KfdNode | None:
 
 
 def with_topology(gpus: tuple[Gpu, ...], nodes: tuple[KfdNode, ...]) -> tuple[Gpu, ...]:
-    """The running kernel's word on each card, and cards that only the topology shows."""
+    """Add the running kernel's word on each card, and the cards that only the topology shows."""
     merged = {gpu.slot: gpu for gpu in gpus}
     for node in nodes:
         if node.slot is None or node.pci_id is None:
@@ -77,7 +79,7 @@ def with_topology(gpus: tuple[Gpu, ...], nodes: tuple[KfdNode, ...]) -> tuple[Gp
             card = cards.by_pci_id(*(int(part, 16) for part in node.pci_id.split(":")))
             name = card.name if card else f"device {node.pci_id}"
             integrated = card.integrated if card else False
-            gpu = Gpu(node.slot, "amd", name, pci_id=node.pci_id, integrated=integrated)
+            gpu = Gpu(node.slot, Vendor.AMD, name, pci_id=node.pci_id, integrated=integrated)
         merged[node.slot] = replace(
             gpu,
             arch=node.target or gpu.arch,
@@ -87,3 +89,17 @@ def with_topology(gpus: tuple[Gpu, ...], nodes: tuple[KfdNode, ...]) -> tuple[Gp
             memory_total=gpu.memory_total or node.memory_total,
         )
     return tuple(merged.values())
+
+
+def with_holders(reader: Reader, gpu: Gpu, nodes: tuple[KfdNode, ...]) -> Gpu:
+    """Add the processes that have memory on the card, or on a partition of it."""
+    holders = list(gpu.holders)
+    for node in nodes:
+        if node.slot != gpu.slot:
+            continue
+        number = reader.number(f"{_KFD}/topology/nodes/{node.index}/gpu_id")
+        for path in reader.glob(_KFD, f"proc/*/vram_{number}"):
+            pid, size = path.split("/")[-2], reader.number(path)
+            if size and pid.isdecimal():
+                holders.append(Holder(int(pid), size))
+    return replace(gpu, holders=tuple(holders))

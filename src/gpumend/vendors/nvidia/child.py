@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from gpumend import trace
 from gpumend.model.driver import DriverAnswer, DriverDevice
 from gpumend.model.machine import Holder
 
@@ -38,7 +39,7 @@ class Question:
     ) -> None:
         """A child that is `confined` is denied the right to load a kernel module."""
         rights = "confined" if confined else "usual"
-        self._library = library
+        self.library, self._api = library, api
         self._timeout = timeout
         self._started = time.monotonic()
         self._said: dict[str, Any] = {}
@@ -60,6 +61,7 @@ class Question:
         except OSError as error:
             self._said["unasked"] = f"no child process could be started ({error.strerror})"
         else:
+            trace.note(f"{api} child: process {self._child.pid} started, to load {library}")
             self._listener.start()
 
     def _listen(self) -> None:
@@ -76,6 +78,8 @@ class Question:
             message = dict(ast.literal_eval(line.decode()))
         except (ValueError, SyntaxError, TypeError):
             return
+        if trace.enabled:
+            trace.note(f"{self._api} child: {message}")
         if "device" in message:
             device = message.pop("device")
             device["holders"] = tuple(
@@ -89,7 +93,7 @@ class Question:
             return DriverAnswer("unasked", self._said["unasked"])
         if not self._finishes_within(min(_PATIENCE, self._timeout)):
             if time.monotonic() - self._started < self._timeout:
-                name = os.path.basename(self._library)
+                name = os.path.basename(self.library)
                 call = f"{self._call()} in {name}"
                 waiting(f"the NVIDIA driver: {call}, for up to {self._timeout:g} s")
             if not self._finishes_within(self._timeout):
@@ -102,8 +106,7 @@ class Question:
             return self._answer("answered", "")
         if "calling" not in self._said or code is None or 0 < code < _WINDOWS_FAULTS:
             return self._answer("unasked", f"the child process ended with status {code}")
-        ending = signal.strsignal(-code) if code < 0 else f"{code:#x}" if code else "exit"
-        return self._answer("crashed", f"{self._call()} ({ending})")
+        return self._answer("crashed", f"{self._call()} ({_ending(code)})")
 
     def abandon(self) -> None:
         """Kill without waiting: a process stuck inside the driver does not die."""
@@ -129,8 +132,14 @@ class Question:
         return DriverAnswer(outcome, detail, status, version, tuple(self._devices), waited)
 
 
+def _ending(code: int) -> str | None:
+    if code < 0:
+        return signal.strsignal(-code)
+    return f"{code:#x}" if code else "exit"
+
+
 def sysfs_slot(address: str | bytes | None) -> str | None:
-    """The address as sysfs spells it; NVML pads the domain to eight digits."""
+    """Spell an address as sysfs does. NVML pads the domain to eight digits."""
     text = address.decode("ascii", "replace") if isinstance(address, bytes) else address or ""
     match = re.fullmatch(r"([0-9a-f]+):([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", text.lower())
     return f"{int(match[1], 16):04x}:{match[2]}" if match else None

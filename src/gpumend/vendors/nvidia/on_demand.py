@@ -12,9 +12,14 @@ import stat
 from typing import NamedTuple
 
 from gpumend.model.driver import Prerequisite
+from gpumend.probes.linux_kernel import (
+    container_of,
+    kernel_installed,
+    kernel_release,
+    loaded_modules,
+    wsl_version,
+)
 from gpumend.probes.reader import Reader
-from gpumend.systems.linux.host import container_of, kernel_release, wsl_version
-from gpumend.systems.linux.modules import kernel_installed, loaded_modules
 
 _HELPER = "/usr/bin/nvidia-modprobe"
 _JETSON = ("/sys/module/nvgpu", "/dev/nvhost-ctrl-gpu")
@@ -31,7 +36,7 @@ class Startup(NamedTuple):
 def loads_on_demand(reader: Reader) -> bool:
     """Whether this user's first CUDA program would get the modules and nodes that it lacks."""
     quiet = reader.quietly()
-    if container_of(quiet, os.environ):
+    if not reader.is_live or container_of(quiet, os.environ):
         return False
     helper = quiet.status(_HELPER)
     return os.geteuid() == 0 or bool(helper and helper.st_mode & stat.S_ISUID)
@@ -61,5 +66,5 @@ def read_startup(reader: Reader) -> Startup:
 
 
 def would_load_a_module() -> bool:
-    """Whether starting NVML now would."""
+    """Whether starting NVML on this machine now would load the kernel module."""
     return read_startup(Reader()).nvml == "nvidia"

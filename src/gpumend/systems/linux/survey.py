@@ -1,0 +1,118 @@
+"""Reads a Linux machine's files while the drivers start, and then takes their answers."""
+
+from __future__ import annotations
+
+import importlib
+from dataclasses import replace
+from functools import partial
+
+from gpumend import trace
+from gpumend.binaries.loader import Process
+from gpumend.model.environment import Environment
+from gpumend.model.facts import Facts
+from gpumend.model.machine import HostCompiler, Kernel, Toolkit
+from gpumend.probes.environment import Probe, read_environment
+from gpumend.probes.frameworks.context import Context
+from gpumend.probes.interfaces import Examination
+from gpumend.probes.library_search import LibrarySearch
+from gpumend.probes.linux_kernel import kernel_installed
+from gpumend.probes.python.site import Site
+from gpumend.probes.reader import Reader, note_unread
+from gpumend.probes.toolkits import read_toolkits
+from gpumend.probes.variables import read_variables
+from gpumend.systems.linux import modules
+from gpumend.systems.linux.holders import with_named_holders
+from gpumend.systems.linux.host import read_host
+from gpumend.systems.linux.kernel_log import read_events
+from gpumend.systems.linux.nodes import read_nodes
+from gpumend.systems.linux.pci import read_bus
+from gpumend.systems.linux.presence import Inquiries, completed_cards, vendors_in_use
+
+
+def survey(examination: Examination, python: Process, inquiries: Inquiries) -> Facts:
+    reader, variables = examination.reader, examination.variables
+    interpreter = examination.interpreter
+    site = Site(reader.about("environment"), interpreter, variables) if interpreter else None
+    elsewhere = LibrarySearch(
+        reader, python.search, variables, site.library_folders if site else ()
+    )
+    with trace.stage("toolkits"):
+        prefix = interpreter.prefix if interpreter else None
+        toolkits = read_toolkits(reader.about("toolkit"), variables, prefix)
+    with trace.stage("the environment"):
+        environment = _environment(examination, site, python, elsewhere, toolkits) if site else None
+    with trace.stage("the host and its cards"):
+        bus = read_bus(reader.about("bus"))
+        cards = completed_cards(reader, bus.gpus)
+        facts = Facts(
+            host=read_host(reader.about("host"), variables, bus.nvswitches),
+            gpus=cards.gpus,
+            kernel=Kernel(kfd=cards.kfd),
+            variables=read_variables(variables),
+            toolkits=toolkits,
+            environment=environment,
+        )
+    inquiries.start(vendors_in_use(reader, facts))
+    for vendor, inquiry in inquiries.started.items():
+        with trace.stage(f"the driver of {vendor}"):
+            facts = inquiry.finish(facts, elsewhere)
+    note_unread(reader.about("library-path"), python.unread, python.unread)
+    with trace.stage("the kernel"):
+        in_container = bool(facts.host.container)
+        gpus = tuple(with_named_holders(reader.quietly(), gpu, in_container) for gpu in facts.gpus)
+        kernel = _kernel(reader, facts)
+    compilers = _compilers(examination) if toolkits else ()
+    return replace(facts, gpus=gpus, kernel=kernel, compilers=compilers, gaps=reader.all_gaps())
+
+
+def _environment(
+    examination: Examination,
+    site: Site,
+    python: Process,
+    elsewhere: LibrarySearch,
+    toolkits: tuple[Toolkit, ...],
+) -> Environment:
+    reader, settings = examination.reader.about("framework"), examination.settings
+
+    def probe(name: str) -> Probe:
+        own = settings.variables(examination.variables, name)
+        context = Context(reader, own, site, python, elsewhere, toolkits, settings, name)
+        module = importlib.import_module(f"gpumend.programs.{name}.probe")
+        return Probe(module.BUILT, partial(module.read, context))
+
+    lacking = [failure.name for failure in python.failures if not failure.unread]
+    for failure in python.failures:
+        note_unread(reader, python.unread, failure.unread)
+    return read_environment(reader, site, settings, probe, lacking)
+
+
+def _kernel(reader: Reader, facts: Facts) -> Kernel:
+    """Add the modules, device nodes and log to what the vendors have said of the kernel."""
+    host, library = facts.host, facts.cuda.library
+    answers = (facts.cuda.answer, facts.nvml.answer)
+    is_hung = any(answer and answer.outcome == "timeout" for answer in answers)
+    nodes = read_nodes(reader.about("nodes"), try_open=reader.is_live and not is_hung)
+    vendors = {gpu.vendor for gpu in facts.gpus if gpu.vendor in modules.MODULES}
+    if host.wsl or not vendors:
+        return Kernel(nodes=nodes)
+    key, enrolled = modules.signing_key(reader) if host.secure_boot else (None, None)
+    return replace(
+        facts.kernel,
+        modules=modules.read_modules(
+            reader.about("modules"), host.kernel, vendors, library.version if library else None
+        ),
+        headers_installed=modules.headers_installed(reader, host.kernel),
+        newest=modules.newest_kernel(reader),
+        signing_key=key,
+        signing_key_enrolled=enrolled,
+        installed=kernel_installed(reader, host.kernel),
+        nodes=nodes,
+        events=read_events(reader.about("kernel-log")),
+    )
+
+
+def _compilers(examination: Examination) -> tuple[HostCompiler, ...]:
+    from gpumend.probes.compilers import read_compilers
+
+    with trace.stage("compilers"):
+        return read_compilers(examination.reader.about("compiler"), examination.variables)

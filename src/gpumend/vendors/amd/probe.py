@@ -1,0 +1,53 @@
+"""AMD's probe. On Linux it reads files alone; on Windows it asks the HIP SDK's hipInfo."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from gpumend.model.facts import Facts
+from gpumend.probes.interfaces import Cards, Examination, Inquiry, VendorProbe
+from gpumend.probes.reader import Reader
+from gpumend.vendors.amd import kfd
+from gpumend.vendors.amd.caches import unwritable_caches
+
+if TYPE_CHECKING:
+    from gpumend.binaries.loader import Process
+    from gpumend.probes.library_search import LibrarySearch
+
+
+class AmdProbe(VendorProbe):
+    def complete_cards(self, reader: Reader, cards: Cards) -> Cards:
+        nodes = kfd.read_kfd(reader.about("kfd"))
+        return Cards(kfd.with_topology(cards.gpus, nodes), nodes)
+
+    def start_on_linux(self, examination: Examination, process: Process) -> Inquiry:
+        return _KfdInquiry(examination)
+
+    def start_on_windows(self, examination: Examination, system32: str) -> Inquiry:
+        from gpumend.vendors.amd.hip import HipInquiry
+
+        return HipInquiry(examination, system32)
+
+
+class _KfdInquiry(Inquiry):
+    def __init__(self, examination: Examination) -> None:
+        self._reader, self._variables = examination.reader, examination.variables
+
+    def finish(self, facts: Facts, elsewhere: LibrarySearch | None) -> Facts:
+        reader = self._reader
+        uses_rocm = any(framework.backend == "rocm" for framework in facts.frameworks)
+        kernel = replace(
+            facts.kernel,
+            kfd_processors=kfd.count_processors(reader),
+            kfd_withheld=kfd.count_withheld(reader),
+        )
+        return replace(
+            facts,
+            gpus=tuple(kfd.with_holders(reader.quietly(), gpu, kernel.kfd) for gpu in facts.gpus),
+            kernel=kernel,
+            unwritable_caches=unwritable_caches(reader, self._variables) if uses_rocm else (),
+        )
+
+
+PART = AmdProbe()
