@@ -28,6 +28,7 @@ from gpumend.model.errors import InputError
 )
 @click.option("--require-gpu", is_flag=True, help="Exit with 1 on a machine that has no GPU.")
 @options.timeout
+@options.debug
 @click.option("-v", "--verbose", is_flag=True, help="Show every finding with its evidence.")
 @options.as_json
 def check(

@@ -16,6 +16,7 @@ from gpumend.share.record import comparable, record_here
 @click.argument("b", shell_complete=options.files, required=False)
 @options.python
 @options.timeout
+@options.debug
 @click.option("-v", "--verbose", is_flag=True, help="List every difference.")
 @options.as_json
 def diff(

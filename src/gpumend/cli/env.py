@@ -20,6 +20,7 @@ from gpumend.render import shells
 )
 @options.python
 @options.timeout
+@options.debug
 @options.as_json
 def env(shell: str | None, python: str | None, timeout: float, as_json: bool) -> int:
     """Print the commands that give this shell the variables that gpumend run would set.

@@ -23,6 +23,7 @@ from gpumend.model.errors import InputError
 @click.option("--here", is_flag=True, help="Add this machine's facts.")
 @options.python
 @options.timeout
+@options.debug
 @click.option("-v", "--verbose", is_flag=True, help="Show the facts that were read, too.")
 @options.as_json
 def explain(

@@ -17,6 +17,7 @@ from gpumend.cli.output import status_of, waiting
 @options.yes
 @options.installer
 @options.timeout
+@options.debug
 def fix(
     ids: tuple[str, ...],
     python: str | None,

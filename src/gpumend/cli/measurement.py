@@ -20,6 +20,7 @@ from gpumend.registry import PROGRAMS
 
 measuring_options = options.together(
     options.python,
+    options.debug,
     click.option(
         "--framework",
         type=click.Choice((*PROGRAMS, *BARE_KERNELS)),

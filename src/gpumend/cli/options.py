@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from gpumend import trace
 from gpumend.model.errors import InputError
 from gpumend.model.product import MAX_TIMEOUT, TIMEOUT
 from gpumend.registry import PROGRAMS
@@ -86,6 +87,13 @@ timeout = click.option(
 )
 
 
+debug = click.option(
+    "--debug",
+    is_flag=True,
+    expose_value=False,
+    callback=lambda context, parameter, is_given: trace.enable(is_given),
+    help="Show on standard error what is read, and how long it takes.",
+)
 framework = click.option(
     "--framework", type=click.Choice(PROGRAMS), help="Judge only this framework."
 )

@@ -45,6 +45,7 @@ _request_options = options.together(
         "--offline", is_flag=True, help="Do not look up releases that gpumend does not know."
     ),
     options.timeout,
+    options.debug,
 )
 
 

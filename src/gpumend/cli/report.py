@@ -34,6 +34,7 @@ from gpumend.share.record import examine_here
 )
 @options.python
 @options.timeout
+@options.debug
 @options.as_json
 def report(
     saved: tuple[str, ...],

@@ -23,6 +23,7 @@ _NOT_FOUND, _NOT_RUNNABLE = 127, 126  # as a shell has them
 )
 @options.python
 @options.timeout
+@options.debug
 @options.zluda
 @options.runtime
 @click.option("-q", "--quiet", is_flag=True, help="Do not say what is changed for it.")

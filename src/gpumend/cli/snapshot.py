@@ -21,6 +21,7 @@ from gpumend.quoting import safe
 )
 @options.python
 @options.timeout
+@options.debug
 @click.option("--json", is_flag=True, expose_value=False, hidden=True)
 def snapshot(output: str, python: str | None, timeout: float) -> int:
     """Record this machine as JSON, with an alias for every name that is not known to be public.
