@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from gpumend.monitor.interfaces import SystemSensors, VendorSensors
     from gpumend.planner.interfaces import ProgramBuilds, SystemPlanning, VendorPlanning
     from gpumend.probes.interfaces import ProgramProbe, SystemProbe, VendorProbe
+    from gpumend.repair.interfaces import SystemRepairs
+    from gpumend.zluda.interfaces import ProgramOnZluda
 
 PROGRAMS = ("torch", "tensorflow", "jax", "onnxruntime", "cupy")  # each by the name that imports it
 VENDORS = tuple(Vendor)
@@ -73,6 +75,12 @@ class ProgramFolder(Folder):
     def measuring(self) -> ProgramMeasuring | None:
         """Its worker, for `verify`, `bench` and `stress`."""
         found: ProgramMeasuring | None = self._part("measuring")
+        return found
+
+    @cached_property
+    def zluda(self) -> ProgramOnZluda | None:
+        """Says where ZLUDA is staged in it, and keeps it off what goes wrong there."""
+        found: ProgramOnZluda | None = self._part("zluda")
         return found
 
 
@@ -137,6 +145,12 @@ class SystemFolder(Folder):
     def sensors(self) -> SystemSensors | None:
         """Reads what it tells of cards and their processes, live."""
         found: SystemSensors | None = self._part("sensors")
+        return found
+
+    @cached_property
+    def repairs(self) -> SystemRepairs | None:
+        """Runs a command on it, and changes the variables that it keeps for a user."""
+        found: SystemRepairs | None = self._part("repairs")
         return found
 
 

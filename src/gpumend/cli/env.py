@@ -30,11 +30,12 @@ def env(shell: str | None, python: str | None, timeout: float, as_json: bool) ->
       eval "$(gpumend env)"
       gpumend env --shell fish | source
     """
+    from gpumend.repair.interfaces import system_repairs
     from gpumend.repair.run import launch
     from gpumend.target import Target
 
     own = os.path.basename(os.environ.get("SHELL", "")).replace("pwsh", "powershell")
-    shell = shell or (own if own in shells.SHELLS else "powershell" if os.name == "nt" else "bash")
+    shell = shell or (own if own in shells.SHELLS else system_repairs().shell)
     prepared = launch.prepare(Target(python, timeout, waiting))
     if as_json:
         click.echo(api.to_json(prepared.listed()))

@@ -70,7 +70,7 @@ def fleet(
     from gpumend.fleet.slurm import Slurm
     from gpumend.render.differences import render_fleet
 
-    if (folder is not None) + slurm + ray != 1:
+    if [folder is not None, slurm, ray].count(True) != 1:
         raise InputError("give one of --slurm, --ray and a folder of snapshots")
     if ((nodes or partition or extra) and not slurm) or (address and not ray):
         raise InputError(

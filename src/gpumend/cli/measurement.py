@@ -50,7 +50,7 @@ def measured(
     verbose: bool = False,
     timeout: float = 60,
 ) -> int:
-    """`measure` takes the choice of devices, and the status lines."""
+    """Runs a measurement, shows and saves its result, and returns the exit status."""
     from gpumend.measure.devices import Choice
     from gpumend.render.results import render_result
     from gpumend.share import file, results

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
-from importlib import import_module
 
 import click
 
@@ -47,14 +46,11 @@ def run(
       gpumend run -- python train.py --epochs 3
       gpumend run --zluda -- app.exe
     """
+    from gpumend.repair.interfaces import system_repairs
     from gpumend.repair.run import launch
     from gpumend.target import Target
 
-    process = import_module(
-        "gpumend.systems.windows.console_process"
-        if os.name == "nt"
-        else "gpumend.repair.run.posix_process"
-    )
+    system = system_repairs()
     target = Target(python or launch.python_of(command[0]), timeout, waiting)
     prepared = launch.on_zluda(target, runtime) if zluda or runtime else launch.prepare(target)
     if prepared.obstacles:
@@ -62,14 +58,15 @@ def run(
 
         echo(render_findings(prepared.obstacles, width()), err=True)
         return BROKEN
-    for line in [] if quiet else [*shells.described(prepared.changes, os.environ), *prepared.notes]:
-        echo(safe(f"gpumend: {line}"), err=True)
+    if not quiet:
+        for line in (*shells.described(prepared.changes, os.environ), *prepared.notes):
+            echo(safe(f"gpumend: {line}"), err=True)
     try:
-        ending = process.run(prepared.wrap(command), prepared.variables)
+        ending = system.run(prepared.wrap(command), prepared.variables)
     except OSError as error:
         echo(safe(f"gpumend: {command[0]}: {error.strerror}"), err=True)
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
-    for line in launch.why_unstarted(command[0], ending.status, prepared):
+    for line in system.why_unstarted(command[0], ending.status, prepared.variables):
         echo(safe(f"gpumend: {line}"), err=True)
     if ending.status and ending.output:
         from gpumend.render.explanation import render_explanation
@@ -77,4 +74,4 @@ def run(
         with suppress(InputError, OSError):  # the command's own status comes first
             if explanation := launch.explain_failure(ending.output, target, prepared):
                 echo(f"\ngpumend explains:\n{render_explanation(explanation, width())}", err=True)
-    return int(process.end_like(ending.status))
+    return system.end_like(ending.status)

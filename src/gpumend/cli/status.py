@@ -16,10 +16,11 @@ class Status:
         self._shown, self._logged = 0, time.monotonic()
 
     def show(self, *lines: str, log: bool = False) -> None:
-        """Where it is no terminal, they are written only with `log`, and only now and then."""
+        """Replaces the lines. With no terminal, only `log` has them written, now and then."""
         if takes_escapes(err=True):
             text = "".join(f"{safe(line)[: width() - 1]}\n" for line in lines)
-            sys.stderr.write(f"\x1b[{self._shown}F\x1b[J" * bool(self._shown) + text)
+            erase = f"\x1b[{self._shown}F\x1b[J" if self._shown else ""
+            sys.stderr.write(erase + text)
             sys.stderr.flush()
             self._shown = len(lines)
         elif log and time.monotonic() - self._logged >= _LOGGED_EVERY:

@@ -58,7 +58,7 @@ class Terminal:
         self._show(page)
 
     def diff(self, path: str, before: bytes, after: bytes) -> None:
-        """With no lines around the change: a shell file's may hold secrets."""
+        """Shows the changed lines alone, since those around them may hold secrets."""
         page = Page(width())
         old, new = (data.decode(errors="backslashreplace").splitlines() for data in (before, after))
         for line in difflib.unified_diff(old, new, path, path, n=0, lineterm=""):

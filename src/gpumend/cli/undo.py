@@ -45,21 +45,21 @@ def undo(
     """
     from gpumend.cli.terminal import Terminal
     from gpumend.render.history import render_history
-    from gpumend.repair.undo import commands as flow
+    from gpumend.repair.undo import commands
 
-    if (number is not None) + listing + (prune is not None) > 1:
+    if [number is not None, listing, prune is not None].count(True) > 1:
         raise InputError("give only one of ID, --list and --prune")
     if as_json and not listing:
         raise InputError("--json goes with --list")
     if (forget or force) and (number is None or forget == force):
         raise InputError("give an ID, with only one of --forget and --force")
     if listing:
-        show(flow.history(), render_history, False, as_json)
+        show(commands.history(), render_history, False, as_json)
         return 0
     if prune is not None:
-        done = flow.prune(prune, Terminal(yes))
+        done = commands.prune(prune, Terminal(yes))
     elif forget and number is not None:
-        done = flow.forget(number, Terminal(yes))
+        done = commands.forget(number, Terminal(yes))
     else:
-        done = flow.undo(number, Terminal(yes), force=force)
+        done = commands.undo(number, Terminal(yes), force=force)
     return 0 if done else BROKEN

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import click
@@ -68,24 +67,27 @@ def install(
       gpumend zluda install --libtorch
       gpumend zluda install --archive zluda.zip --sha256 HASH --runtime nightly
     """
-    from gpumend.repair.zluda import install as flow
+    from gpumend.repair.zluda import install as zluda_install
 
-    archives = [flow.archive_for("zluda", runtime, archive, sha256)]
+    archives = [zluda_install.archive_for("zluda", runtime, archive, sha256)]
     if libtorch or libtorch_archive or libtorch_sha256:
-        archives.append(flow.archive_for("libtorch", None, libtorch_archive, libtorch_sha256))
+        archives.append(
+            zluda_install.archive_for("libtorch", None, libtorch_archive, libtorch_sha256)
+        )
     with Status() as status:
         dialog = Terminal(yes, before=status.show)
-        flow.warn(_facts(), dialog)
-        done = flow.install(archives, dialog, lambda line: status.show(line, log=True))
+        zluda_install.warn(_facts(), dialog)
+        done = zluda_install.install(archives, dialog, lambda line: status.show(line, log=True))
     return 0 if done else BROKEN
 
 
 def _needs_no_staging(dialog: Terminal) -> bool:
-    if os.name != "nt":
-        dialog.say(
-            "On Linux nothing is staged: gpumend run --zluda -- PROGRAM is all that it takes."
-        )
-    return os.name != "nt"
+    from gpumend.repair.zluda.runtimes import PLATFORM
+
+    if PLATFORM.can_stage:
+        return False
+    dialog.say("On Linux nothing is staged: gpumend run --zluda -- PROGRAM is all that it takes.")
+    return True
 
 
 @zluda.command(short_help="Put ZLUDA's DLLs beside a program, or into a torch environment.")
@@ -110,9 +112,8 @@ def stage(program: str, runtime: str | None, yes: bool) -> int:
         return 0
     chosen, facts = runtimes.choose(runtime), _facts()
     zluda_install.warn(facts, dialog)
-    return (
-        0 if zluda_stage.stage(program, chosen, faulty_paths(amd_side(facts)), dialog) else BROKEN
-    )
+    is_staged = zluda_stage.stage(program, chosen, faulty_paths(amd_side(facts)), dialog)
+    return 0 if is_staged else BROKEN
 
 
 @zluda.command(short_help="Put a staged folder back as it was.")

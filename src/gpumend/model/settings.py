@@ -36,19 +36,17 @@ class EnvironmentSetting:
         return self.name in SELECTORS and self.replaces is not None
 
     def __str__(self) -> str:
-        first, last = ("", *self.values)[bool(self.values)], ("", *self.values)[-1]
+        first, last = (self.values[0], self.values[-1]) if self.values else ("", "")
         files = [path.rpartition("/")[2] for path in self.values]
-        names = (
-            ", ".join(files)
-            if len(files) < 5
-            else f"{', '.join(files[:3])} and {len(files) - 3} more"
-        )
+        names = ", ".join(files)
+        if len(files) >= 5:
+            names = f"{', '.join(files[:3])} and {len(files) - 3} more"
         text = {
             "set": f"{self.name}={first}",
             "unset": f"{self.name}='{self.replaces}' is ignored",
             "prepend": f"{first} is first on {self.name}",
             "flag": f"{self.name} has {first}={last}",
-            "preload": f"{names} {'are' if ',' in names else 'is'} loaded first",
+            "preload": f"{names} {'are' if len(files) > 1 else 'is'} loaded first",
         }[self.kind].replace(f"{SITE}/", "")
         return f"for {self.framework}, {text}" if self.framework else text
 

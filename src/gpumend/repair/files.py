@@ -18,7 +18,7 @@ _HASHED = 1 << 20  # larger files are libraries, and are known by size and time
 
 
 def fingerprint(path: str) -> str | None:
-    """Changes when the file's content or mode does. None where there is nothing."""
+    """Returns a text that changes when the file's content or mode does, or None for no file."""
     try:
         status = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
@@ -58,7 +58,7 @@ def why_protected(path: str) -> str | None:
 
 
 def make_folders(path: str, mode: int = 0o777) -> None:
-    """`mode` is for the last of them alone."""
+    """Makes a folder and those above it. `mode` is for the last of them alone."""
     if os.path.isdir(path):
         return
     make_folders(os.path.dirname(path))
@@ -98,7 +98,7 @@ def _unprotect(path: str) -> None:
 
 
 def in_use(paths: Iterable[str]) -> list[str]:
-    """Why they cannot be replaced now. Only Windows locks the files of a running program."""
+    """Says which of the files are locked. Only Windows locks those of a running program."""
     if os.name != "nt":
         return []
     from gpumend.win32 import is_in_use
@@ -132,7 +132,7 @@ def read(path: str) -> bytes:
 
 
 def write(path: str, data: bytes, like: str | None = None) -> None:
-    """`like` is a file whose owner, mode and attributes it gets."""
+    """Writes a file in one step, with the owner, mode and attributes of the file `like`."""
     temporary = unfinished(path)
     try:
         remove(temporary)
@@ -165,7 +165,7 @@ def copy(source: str, target: str) -> None:
 
 
 def keep(source: str, target: str) -> None:
-    """A second name for the file or, where that cannot be, a copy."""
+    """Gives the file a second name or, where that cannot be, copies it."""
     if os.name == "nt":  # where both names would be locked, or made writable, together
         copy(source, target)
         return
@@ -176,7 +176,7 @@ def keep(source: str, target: str) -> None:
 
 
 def move(source: str, target: str) -> None:
-    """On Windows by a copy, which takes the rights of its new folder where a move would not."""
+    """Moves a file. On Windows it is copied, so that it takes the rights of its new folder."""
     try:
         if os.name != "nt":
             return os.replace(source, target)
@@ -189,15 +189,16 @@ def move(source: str, target: str) -> None:
 
 def rename(source: str, target: str) -> None:
     """On Windows it waits a little, since an antivirus holds new files while it reads them."""
-    for pause in (0.1, 0.2, 0.5, 1, 2, 4) if os.name == "nt" else ():
-        with suppress(PermissionError):
-            return os.replace(source, target)
-        time.sleep(pause)
+    if os.name == "nt":
+        for pause in (0.1, 0.2, 0.5, 1, 2, 4):
+            with suppress(PermissionError):
+                return os.replace(source, target)
+            time.sleep(pause)
     return os.replace(source, target)
 
 
 def walk(folder: str) -> list[str]:
-    """Every file and link below a folder."""
+    """Lists every file and link below a folder."""
     found = []
     for parent, folders, names in os.walk(folder):
         links = [name for name in folders if os.path.islink(slashes.join(parent, name))]

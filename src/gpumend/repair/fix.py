@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import shlex
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from gpumend.diagnose import repairs
@@ -14,6 +14,7 @@ from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError, InputError
 from gpumend.model.findings import Finding, Report
 from gpumend.model.journal import Change
+from gpumend.repair import rules
 from gpumend.repair.journal import identity
 from gpumend.repair.journal.records import Journal
 from gpumend.repair.journal.transaction import Transaction
@@ -27,6 +28,8 @@ _MOST_REPAIRS = 25
 
 @dataclass
 class Fix:
+    """One run of `fix`. `ids` are the causes that the user has named, and `system` allows root."""
+
     target: Target
     dialog: Dialog
     ids: Collection[str] = ()
@@ -35,11 +38,11 @@ class Fix:
     _left: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        for name in (name for name in self.ids if name not in causes()):
-            near = difflib.get_close_matches(name, causes(), 1, 0.6)
-            raise InputError(
-                f"{name} is not a cause's id{f'; did you mean {near[0]}?' if near else ''}"
-            )
+        for name in self.ids:
+            if name not in causes():
+                near = difflib.get_close_matches(name, causes(), 1, 0.6)
+                hint = f"; did you mean {near[0]}?" if near else ""
+                raise InputError(f"{name} is not a cause's id{hint}")
 
     def preview(self) -> Report:
         now = self.target.examine()
@@ -50,10 +53,8 @@ class Fix:
             self.dialog.report(now.report)
         elif not self.ids:
             self._show_others(now.report, [repair.finding for repair in found])
-        self.dialog.say(
-            f"Nothing was changed.{' A repair can uncover further causes.' * bool(found)}",
-            "dry run",
-        )
+        caveat = " A repair can uncover further causes." if found else ""
+        self.dialog.say(f"Nothing was changed.{caveat}", "dry run")
         return now.report
 
     def _show_others(self, report: Report, repaired: Collection[Finding]) -> None:
@@ -80,7 +81,7 @@ class Fix:
                 untried = (
                     r for r in repairs.repairs(now.report, self.ids) if r.finding not in tried
                 )
-                repair = next((r for r in untried if not _must_wait(r, waiting)), None)
+                repair = next((r for r in untried if not rules.must_wait(r, waiting)), None)
                 if repair is None:
                     break
                 tried.append(repair.finding)
@@ -89,7 +90,7 @@ class Fix:
         return now.report
 
     def _awaited(self, journal: Journal, report: Report) -> list[str]:
-        """Causes that an earlier `fix` has repaired, but for their restart or login."""
+        """Lists the causes that an earlier `fix` has repaired, but for their restart or login."""
         present, awaited = {finding.id for finding in report.findings}, []
         for record in journal.records():
             is_this_boot = bool(record.boot) and record.boot == hook.boot()
@@ -98,9 +99,10 @@ class Fix:
                 and is_this_boot
                 and not identity.is_from_elsewhere(record)
             ):
-                ids = [c for c in record.pending if c in present or c.startswith("driver.")]
+                ids = [c for c in record.pending if c in present or rules.is_about_the_driver(c)]
                 awaited += ids
-                self._left += record.awaits if ids and report.verdict != "ready" else ()
+                if ids and report.verdict != "ready":
+                    self._left += record.awaits
         return awaited
 
     def _propose(self, repair: Repair, now: Examined) -> Proposal | None:
@@ -123,12 +125,14 @@ class Fix:
         proposal, finding = self._propose(repair, before), repair.finding
         if proposal is None or not self.dialog.confirm("Make this change?"):
             return before
+        is_pending = bool(proposal.awaits)
         mark = len(transaction.record.changes)
         try:
             with transaction.attempt():
                 proposal.apply(transaction, self.dialog)
                 after = self.target.examine()
-                is_pending = _judge(proposal, before, after)
+                if why := rules.why_roll_back(repair, before, after, is_pending=is_pending):
+                    raise ChangeError(why)
                 if is_pending:
                     transaction.awaits(finding.id, (step.text for step in proposal.awaits))
         except ChangeError as error:
@@ -164,15 +168,19 @@ class Fix:
             self.system = False
         return now
 
+    def _offer_optional(self, report: Report) -> None:
+        usual = [repair.finding for repair in repairs.repairs(report)]
+        for repair in filter(None, map(repairs.repair_for, report.findings)):
+            if repair.finding not in usual:
+                command = "gpumend fix --system" if repair.needs_root else "gpumend fix"
+                self.dialog.say(f"{command} {repair.finding.id}", "optional")
+
     def _close(self, report: Report, transaction: Transaction) -> None:
         self.dialog.report(replace(report, repair=()))
         for text in dict.fromkeys(filter(None, self._left)):
             self.dialog.say(f"{text}.", "left")
-        usual = [repair.finding for repair in repairs.repairs(report)]
-        for repair in filter(None, map(repairs.repair_for, () if self.ids else report.findings)):
-            if repair.finding not in usual:
-                flag = " --system" * repair.needs_root
-                self.dialog.say(f"gpumend fix{flag} {repair.finding.id}", "optional")
+        if not self.ids:
+            self._offer_optional(report)
         if report.verdict == "ready":
             self.dialog.say(offer_verify(self.target), "next")
         made = transaction.record.open_changes
@@ -182,31 +190,3 @@ class Fix:
             self.dialog.say("`gpumend undo` takes these changes back.", "undo")
         elif not transaction.record.changes:
             self.dialog.say("Nothing was changed.")
-
-
-def _must_wait(repair: Repair, pending: Iterable[str]) -> bool:
-    """While the driver awaits a restart, what the machine says of it is out of date."""
-    cause = repair.finding.id
-    return any(
-        c == cause
-        or (c.startswith("driver.") and repair.needs_root and cause.startswith("driver."))
-        for c in pending
-    )
-
-
-def _judge(proposal: Proposal, before: Examined, after: Examined) -> bool:
-    """Whether the repair is pending. Raises ChangeError where it has to be rolled back."""
-    finding = proposal.repair.finding
-    if lost := {f.name for f in before.facts.frameworks} - {f.name for f in after.facts.frameworks}:
-        raise ChangeError(f"it removed {min(lost)}")
-    if harm := repairs.harm(before.report, after.report, [finding.framework]):
-        raise ChangeError(f"it brought a new fault: {harm.summary.rstrip('.')}")
-    if repairs.why_not_restart(proposal.repair, after.facts) or repairs.is_unbuilt(
-        finding, after.report
-    ):
-        raise ChangeError("there is no module for the next start")
-    if proposal.awaits:
-        return True
-    if not repairs.has_helped(finding, before.report, after.report):
-        raise ChangeError("it did not help")
-    return False

@@ -18,11 +18,13 @@ from gpumend.model.settings import SELECTORS, EnvironmentSetting
 from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.reader import Reader
 from gpumend.probes.shell_files import links_to
+from gpumend.repair.interfaces import system_repairs
 from gpumend.repair.journal.transaction import Transaction
 from gpumend.repair.packages import PackageChanger, Resolution, why_off_limits
 from gpumend.repair.variables import shell_edits
 from gpumend.repair.variables.deliberate import why_deliberate
 from gpumend.repair.variables.settings import files_with, settings_for
+from gpumend.repair.variables.shell_edits import VariableEdits
 from gpumend.settings import hook
 
 NEW_SHELL = Step("Open a new shell, since this one keeps the old value")
@@ -54,7 +56,9 @@ def _read(path: str) -> bytes:
 def _edited(edit: Edit) -> bytes:
     data, text = _read(edit.path), edit.text.encode()
     if edit.line is None:
-        return data + b"\n" * (data[-1:] not in b"\n") + text + b"\n"
+        if data and not data.endswith(b"\n"):
+            data += b"\n"
+        return data + text + b"\n"
     lines = data.split(b"\n")
     if edit.line > len(lines) or lines[edit.line - 1].split()[:2] != text.split()[:2]:
         raise ChangeError(f"line {edit.line} of {edit.path} is not `{edit.text}`")
@@ -63,7 +67,7 @@ def _edited(edit: Edit) -> bytes:
 
 
 class Proposal:
-    """Making one changes nothing. It raises ChangeError where the repair cannot be made."""
+    """The changes of one repair. Working them out changes nothing, but may raise ChangeError."""
 
     def __init__(
         self,
@@ -97,21 +101,21 @@ class Proposal:
             self._changer = changer, changer.resolve(wanted)
         for step in repair.steps:
             if isinstance(step.action, Assign | Load | PointXla):
-                self._variable(step.action)
+                self._plan_variable(step.action)
 
-    def _variable(self, action: Assign | Load | PointXla) -> None:
+    def _plan_variable(self, action: Assign | Load | PointXla) -> None:
         finding, interpreter = self.repair.finding, self._interpreter
-        settings, prefix = [], interpreter.prefix if interpreter else None
+        settings = []
         name = action.name if isinstance(action, Assign) else ""
-        if why := why_deliberate(name, self._facts.host, prefix, is_asked=self._is_asked):
+        if why := why_deliberate(name, self._facts.host, self._prefix, is_asked=self._is_asked):
             raise ChangeError(why)
         is_chosen = name in SELECTORS and name in os.environ  # so no setting holds in this shell
         if interpreter and not self._refusal:
             owners = (f for f in self._facts.frameworks if f.name == finding.framework)
             build = next(filter(None, (self._build(f.distribution) for f in owners)), None)
             settings = list(settings_for(action, finding.framework, build, interpreter.site))
-        edits = self._shell(action, has_setting=bool(settings))
-        is_edited = bool(edits.contents) or name in self._removed
+        edits = self._stored_value_edits(action, has_setting=bool(settings))
+        is_edited = bool(edits.contents or edits.removed)
         if is_chosen and not is_edited:
             remarks = " ".join(edits.remarks).rstrip(".")
             raise ChangeError(remarks or f"{name} is yours to change; no setting overrules it")
@@ -129,45 +133,42 @@ class Proposal:
                 self.awaits = (*self.awaits, NEW_SHELL)
         self._settings += settings
         self._files |= edits.contents
+        self._removed += edits.removed
         self._remarks += edits.remarks
 
     def _build(self, distribution: str) -> str | None:
         package = self._facts.environment and self._facts.environment.package(distribution)
         return f"{package.name}-{package.version}" if package else None
 
-    def _shell(
+    def _stored_value_edits(
         self, action: Assign | Load | PointXla, *, has_setting: bool
-    ) -> shell_edits.ShellEdits:
-        prefix = self._interpreter.prefix if self._interpreter else None
+    ) -> VariableEdits:
         if isinstance(action, Load) and action.variable:
             # Another toolkit on the path may be what another environment needs. Stubs serve none.
             only_tell = self.repair.finding.framework is not None
             return shell_edits.take_out(
-                action.variable, action.entry, prefix, only_tell=only_tell, pending=self._files
+                action.variable,
+                action.entry,
+                self._prefix,
+                only_tell=only_tell,
+                pending=self._files,
             )
         if isinstance(action, Assign) and action.name in os.environ:
             is_fault = self.repair.finding.severity == "error" or self._is_asked
             is_stale = action.name.startswith(("HSA_", *SELECTORS)) and is_fault
             only_tell = not is_stale or (action.value is not None and not has_setting)
-            if os.name == "nt":
-                from gpumend.repair.user_variables import take_out
-
-                names, remarks = take_out(action.name, only_tell=only_tell)
-                self._removed += names
-                return shell_edits.ShellEdits({}, remarks)
-            return shell_edits.take_out(
-                action.name, None, prefix, only_tell=only_tell, pending=self._files
+            return system_repairs().take_out(
+                action.name, self._prefix, only_tell=only_tell, pending=self._files
             )
-        return shell_edits.ShellEdits({}, [])
+        return VariableEdits({}, [])
 
     def _root_step(self, step: Step, action: Run, dialog: Dialog) -> tuple[Step, Run]:
         if not dialog.assumes_yes:
             return step, action
         unattended = distribution_of(self._facts.host).unattended
         undo = tuple(unattended(command, True) for command in action.undo)
-        return replace(step, command=unattended(step.command, action.may_remove)), replace(
-            action, undo=undo
-        )
+        step = replace(step, command=unattended(step.command, action.may_remove))
+        return step, replace(action, undo=undo)
 
     def show(self, dialog: Dialog) -> None:
         for step in self.repair.steps:
@@ -175,8 +176,8 @@ class Proposal:
             if isinstance(action, Run):
                 dialog.step(self._root_step(step, action, dialog)[0])
                 if action.lasting:
-                    whole = "wholly " * bool(action.undo)
-                    dialog.say(f"This cannot be {whole}undone: {action.lasting}.", "careful")
+                    undone = "wholly undone" if action.undo else "undone"
+                    dialog.say(f"This cannot be {undone}: {action.lasting}.", "careful")
             elif isinstance(action, Edit):
                 dialog.step(Step(f"{step.text}, as root"))
                 dialog.diff(action.path, _read(action.path), _edited(action))
@@ -189,9 +190,7 @@ class Proposal:
         if self._rewrites:
             dialog.say("gpumend's settings of this environment, without that one", "rewrite")
         for setting in self._settings:
-            dialog.say(
-                f"{setting}, in {self._interpreter and self._interpreter.prefix} alone", "set"
-            )
+            dialog.say(f"{setting}, in {self._prefix} alone", "set")
         for path, content in self._files.items():
             dialog.say(path, "edit")
             dialog.diff(path, _read(path), content)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from gpumend.model.errors import ChangeError
 from gpumend.model.versions import release
 from gpumend.probes import installers
+from gpumend.probes.interfaces import this_system
 from gpumend.probes.python.interpreter import python_in
 from gpumend.probes.reader import Reader
 from gpumend.probes.variables import programs
@@ -33,10 +34,7 @@ def find_python(versions: Sequence[str]) -> tuple[str, str] | None:
     for version in versions:
         name = f"python{version}"
         paths = [*programs(name, os.environ), *Reader().glob(pyenv, f"versions/*/bin/{name}")]
-        if os.name == "nt":
-            from gpumend.probes.interfaces import this_system
-
-            paths += [*programs("python", os.environ), *this_system().registered_pythons(Reader())]
+        paths += [*programs("python", os.environ), *this_system().registered_pythons(Reader())]
         for path in paths:
             if _answers(path, version):
                 return version, path
@@ -52,11 +50,7 @@ def create(version: str, python: str | None, staged: str) -> None:
     uv = installers.find_uv(os.environ)
     if python and release(version) >= (3, 4):
         has_pip = subprocess.run([python, "-Ic", "import ensurepip"], capture_output=True)
-        command = [
-            python,
-            "-Im",
-            "venv",
-        ]
+        command = [python, "-Im", "venv"]
         if has_pip.returncode:
             command.append("--without-pip")
     elif uv and release(version) >= (3, 8):

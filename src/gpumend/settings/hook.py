@@ -51,7 +51,8 @@ def _adapters():
             device = str(winreg.QueryValueEx(key, "MatchingDeviceId")[0]).lower()
         except EnvironmentError:
             continue
-        found += [device] * device.startswith("pci")
+        if device.startswith("pci"):
+            found.append(device)
     return found
 
 
@@ -59,8 +60,10 @@ def cards():
     # type: () -> list[str]
     if os.name == "nt":
         return _adapters()
+    if not os.path.isdir(_BUS):
+        return []
     found = []
-    for slot in sorted(os.listdir(_BUS)) if os.path.isdir(_BUS) else ():
+    for slot in sorted(os.listdir(_BUS)):
         folder = os.path.join(_BUS, slot)
         if _text(folder + "/class").startswith(("0x03", "0x12")):
             ids = (_text(folder + name)[2:] for name in ("/vendor", "/device"))

@@ -40,7 +40,7 @@ _ARITY = {"set": 1, "prepend": 1, "flag": 2}
 
 
 class BadManifest(ValueError):
-    """The hook would ignore it too."""
+    """A manifest cannot be read. The hook would ignore it too."""
 
 
 def parse(data: bytes) -> Manifest:
@@ -62,7 +62,7 @@ def parse(data: bytes) -> Manifest:
 
 
 def files(manifest: Manifest, site: str) -> dict[str, bytes]:
-    """By path. The .pth file comes last, so that it is never there without the others."""
+    """Returns the files by path. The .pth file is last, so it is never there without the rest."""
     document = {"format": FORMAT, "schema": VERSION, **codec.encode(manifest)}
     with open(hook.__file__, "rb") as source:
         return {

@@ -12,7 +12,7 @@ from gpumend.model import codec
 from gpumend.model.environment import Staged
 from gpumend.model.zluda import Contents, Runtime
 from gpumend.probes.reader import Reader
-from gpumend.zluda.tables import GUARD_MODULE, GUARD_STARTER
+from gpumend.zluda.interfaces import programs_on_zluda
 
 FORMAT, VERSION = "gpumend-zluda", 1
 RECORD = "gpumend-zluda.json"
@@ -54,7 +54,7 @@ def damaged(folder: str) -> list[str]:
 
 
 def installed(kind: str) -> list[Runtime]:
-    """The one installed last comes first."""
+    """Lists the installed copies of that kind. The one installed last comes first."""
     reader = Reader()
     records = sorted(reader.glob(home(kind), f"*/{RECORD}"), key=reader.modified, reverse=True)
     return [Runtime(os.path.basename(folder), folder) for folder in map(os.path.dirname, records)]
@@ -64,7 +64,8 @@ def read_staged(folder: str) -> Staged | None:
     contents = read_contents(folder)
     if contents is None:
         return None
-    # A torch that an earlier gpumend staged has no guard on record.
-    needed = (GUARD_MODULE, GUARD_STARTER) if folder.lower().endswith("/torch/lib") else ()
+    # A program that an earlier gpumend staged has no guard on record.
+    parts = [p for p in programs_on_zluda().values() if folder.lower().endswith(f"/{p.dll_folder}")]
+    needed = [name for part in parts for name in part.guard_files]
     unrecorded = [name for name in needed if all(file.name != name for file in contents.files)]
     return Staged(contents.id, (*damaged(folder), *unrecorded))

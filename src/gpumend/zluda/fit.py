@@ -21,14 +21,11 @@ def _has_ptx(targets: Sequence[str]) -> bool:
 
 
 def _kernels(binaries: Sequence[Binary]) -> Iterator[Finding]:
-    counts = {
-        binary: (
-            sum(g.count for g in groups if not _has_ptx(g.targets)),
-            sum(g.count for g in groups),
-        )
-        for binary in binaries
-        if (groups := [g for g in binary.code if g.targets[0].startswith(("sm_", "compute_"))])
-    }
+    counts = {}  # for each binary, the fatbins without PTX, and all of them
+    for binary in binaries:
+        if groups := [g for g in binary.code if g.targets[0].startswith(("sm_", "compute_"))]:
+            without_ptx = sum(g.count for g in groups if not _has_ptx(g.targets))
+            counts[binary] = without_ptx, sum(g.count for g in groups)
     lacking = {binary: count for binary, count in counts.items() if count[0]}
     if not lacking:
         return
@@ -58,9 +55,7 @@ def _libraries(
     for coverage, uses in users.items():
         # A framework links everything. What a program itself imports, it is likely to call.
         is_own = any(binary is main and name in binary.needed for binary, name in uses)
-        severity: Severity = (
-            "error" if is_own and "may serve" not in (coverage.lacks or "") else "warning"
-        )
+        severity: Severity = "error" if is_own and not coverage.may_serve else "warning"
         evidence = tuple(f"{phrases.base(binary.path)} imports {name}" for binary, name in uses[:3])
         prefix, pattern = coverage.stem.removeprefix("lib"), coverage.calls or ".*"
         calls = {call for binary, _ in uses for call in binary.calls if call.startswith(prefix)}
@@ -77,7 +72,7 @@ def _libraries(
 
 
 def judge(inspection: Inspection, linked: Sequence[Binary], has_miopen: bool) -> ZludaFit:
-    """`linked` are the libraries that it loads from elsewhere."""
+    """Judges a program for ZLUDA. `linked` are the libraries that it loads from elsewhere."""
     everything = (*inspection.binaries, *linked)
     binaries = [binary for binary in everything if not zluda.replaces(phrases.base(binary.path))]
     own = [binary for binary in binaries if not zluda.coverage(phrases.base(binary.path))]

@@ -12,12 +12,15 @@ from gpumend.model.causes import Cause
 from gpumend.model.environment import Staged
 from gpumend.model.facts import Facts
 from gpumend.model.findings import Finding, Step
+from gpumend.model.names import Vendor
+from gpumend.registry import PROGRAMS
 from gpumend.zluda import tables as zluda
-from gpumend.zluda.rules import hip_sdk
+from gpumend.zluda.rules import hip_sdk, tiers
 
 
 def amd_side(facts: Facts) -> Situation:
-    gpus = tuple(gpu for gpu in facts.gpus if gpu.vendor == "amd")
+    """Reduces a machine to its AMD cards, with no Python environment."""
+    gpus = tuple(gpu for gpu in facts.gpus if gpu.vendor == Vendor.AMD)
     return Situation(replace(facts, gpus=gpus, environment=None))
 
 
@@ -32,7 +35,7 @@ def on_zluda(facts: Facts) -> Facts:
 
 
 def obstacles(situation: Situation) -> list[Finding]:
-    """Of `amd_side`."""
+    """Finds what keeps ZLUDA from running. `situation` is what `amd_side` returns."""
     found = list(hip_sdk(situation))
     gpus = [seat.gpu for seat in situation.seats("amd")]
     if not gpus:
@@ -41,7 +44,7 @@ def obstacles(situation: Situation) -> list[Finding]:
     if not any(re.fullmatch(zluda.needs().targets, gpu.arch or "") or not gpu.arch for gpu in gpus):
         summary = f"ZLUDA does not support the {phrases.cards(gpus)}."
         evidence = ("it serves Radeons from the RX 5000 series on",)
-        step = Step("See what does run on it", ("gpumend", "plan", "torch"))
+        step = Step("See what does run on it", ("gpumend", "plan", PROGRAMS[0]))
         return [Finding(Cause.GPU_UNSUPPORTED, "error", summary, evidence, (step,), "table")]
     report = diagnose(situation.facts)
     errors = [finding for finding in report.findings if finding.severity == "error"]
@@ -51,7 +54,17 @@ def obstacles(situation: Situation) -> list[Finding]:
 
 
 def mask(situation: Situation) -> str | None:
-    """HIP_VISIBLE_DEVICES without the integrated GPU. A mask that is there already stands."""
+    """Gives HIP_VISIBLE_DEVICES without the integrated GPU, unless there is a mask already."""
     seats = situation.amd_devices
     cards = [str(index) for index, seat in enumerate(seats) if not is_minor(seat.gpu)]
     return ",".join(cards) if 0 < len(cards) < len(seats) and not situation.amd_masks else None
+
+
+def card_tiers(situation: Situation, found: list[Finding]) -> list[str]:
+    """Says how well each card is known to work, unless `found` has ruled them all out."""
+    return [] if any(f.id == Cause.GPU_UNSUPPORTED for f in found) else tiers(situation)
+
+
+def install_warnings(situation: Situation) -> list[Finding]:
+    """What would stop a run does not stop an install, which may well come first."""
+    return [replace(finding, severity="warning") for finding in obstacles(situation)]

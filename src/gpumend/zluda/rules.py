@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gpumend import registry
 from gpumend.diagnose import phrases
 from gpumend.diagnose.situation import Situation
 from gpumend.knowledge.targets import any_runs
@@ -15,7 +16,6 @@ from gpumend.model.machine import Toolkit
 from gpumend.model.versions import release
 from gpumend.zluda import tables as zluda
 
-_SDK = "https://www.amd.com/en/developer/resources/rocm-hub/hip-sdk.html"
 CUDNN_OFF = Step(
     "Start it with gpumend run --zluda, which turns cuDNN off in Python's torch; in another "
     "program, use its own setting"
@@ -40,7 +40,7 @@ def _unserved(situation: Situation, toolkit: Toolkit) -> list[str]:
 
 
 def sdk(situation: Situation) -> Toolkit | None:
-    """The first that ZLUDA can use, with kernels for the cards if any has them."""
+    """Picks the first ROCm that ZLUDA can use, with kernels for the cards if any has them."""
     toolkits = (toolkit for toolkit in situation.facts.toolkits if toolkit.kind == "rocm")
     sound = (toolkit for toolkit in toolkits if not any(_faults(situation, toolkit)))
     return min(sound, key=lambda toolkit: bool(_unserved(situation, toolkit)), default=None)
@@ -52,7 +52,7 @@ def has_miopen(situation: Situation) -> bool:
 
 
 def faulty_paths(situation: Situation) -> dict[str, str]:
-    """The parts of PyTorch that must be off on this machine, each with the reason."""
+    """Lists what a program must keep off on this machine, each with the reason."""
     faults = zluda.faults([seat.arch for seat in situation.seats("amd") if seat.arch])
     if not has_miopen(situation):
         faults["cudnn"] = "cuDNN cannot work on ZLUDA without MIOpen"
@@ -60,22 +60,22 @@ def faulty_paths(situation: Situation) -> dict[str, str]:
 
 
 def hip_sdk(situation: Situation) -> Iterator[Finding]:
-    name = "the HIP SDK" if situation.on_windows else "ROCm"
+    """Judges whether AMD's libraries can serve ZLUDA on these cards."""
+    platform = zluda.platform(situation.host.kind)
+    name = platform.sdk
     versions = " or ".join(map(str, zluda.needs().hip))
     if (toolkit := sdk(situation)) is None:
         others = (t for t in situation.facts.toolkits if t.kind == "rocm")
-        where = (
-            "HIP_PATH or in Program Files/AMD/ROCm"
-            if situation.on_windows
-            else "ROCM_PATH or in /opt"
-        )
+        evidence = tuple(fault for other in others for fault in _faults(situation, other))
+        advice = f"Install {name} with its libraries"
+        if platform.sdk_download:
+            advice += f", from {platform.sdk_download}"
         yield Finding(
             Cause.ZLUDA_HIP_SDK,
             "error",
             f"ZLUDA needs {name} {versions}, with rocBLAS, hipBLASLt and rocSPARSE.",
-            tuple(f for other in others for f in _faults(situation, other))
-            or (f"there is none at {where}",),
-            (Step(f"Install {name} with its libraries" + f", from {_SDK}" * situation.on_windows),),
+            evidence or (f"there is none at {platform.sdk_places}",),
+            (Step(advice),),
         )
     elif targets := _unserved(situation, toolkit):
         yield Finding(
@@ -95,17 +95,19 @@ def tiers(situation: Situation) -> list[str]:
 
 
 def lacks_ptx(code: DeviceCode | None) -> bool:
-    """Whether most of its kernels have none."""
+    """Tells whether most of the kernels have no PTX."""
     groups = code.groups if code else ()
     having = sum(g.count for g in groups if any(t.startswith("compute_") for t in g.targets))
     return 2 * having < sum(group.count for group in groups)
 
 
 def unguarded(situation: Situation) -> Iterator[Finding]:
-    """A staged torch that lacks the guard uses fused attention."""
-    guard = {zluda.GUARD_MODULE, zluda.GUARD_STARTER}
+    """A staged program that lacks its guard uses fused attention."""
     for framework in situation.gpu_frameworks:
-        if situation.environment and framework.zluda and guard & set(framework.zluda.stale):
+        if situation.environment is None or framework.zluda is None:
+            continue
+        part = registry.program(framework.name).zluda
+        if part and set(part.guard_files) & set(framework.zluda.stale):
             command = ("gpumend", "zluda", "stage", situation.environment.prefix)
             yield Finding(
                 Cause.ZLUDA_NOT_STAGED,

@@ -43,7 +43,7 @@ def _is_member(user: str, groups: str) -> bool:
 
 
 def is_in_effect(change: Change, boot: str) -> bool | None:
-    """None where the system cannot say. `boot` is the boot id at the time of the change."""
+    """Asks the system, and returns None if it cannot say. `boot` is the change's boot id."""
     match change.command:
         case ("usermod", "--append", "--groups", groups, user):
             return _is_member(user, groups)

@@ -55,7 +55,9 @@ class ErrorStream:
         """Passes on what comes within that time, and gives it."""
         if self._usual and self._is_open:
             self._follow()
-        watched = [self._ours] * self._is_open + [2] * (self._has_keys and self._is_open)
+        watched = []
+        if self._is_open:
+            watched = [self._ours, 2] if self._has_keys else [self._ours]
         ready = select.select(watched, [], [], seconds if self._is_open else 0.005)[0]
         try:
             if 2 in ready:

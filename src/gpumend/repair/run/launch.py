@@ -17,17 +17,20 @@ from gpumend.model.settings import SELECTORS
 from gpumend.probes.python.interpreter import python_in
 from gpumend.probes.python.settings import read_settings
 from gpumend.probes.reader import Reader
+from gpumend.repair.interfaces import system_repairs
+from gpumend.repair.journal.identity import is_environment
 from gpumend.repair.variables.deliberate import why_deliberate
 from gpumend.repair.variables.settings import settings_for
 from gpumend.settings import manifest
 from gpumend.target import Target
 
 _MOST_REPAIRS = 12
-_LOADER_FAULTS = (0xC0000135, 0xC000007B, 0xC06D007E)  # absent, unusable, absent when called
 _WITHOUT_HOOK = {"GPUMEND_SETTINGS": "off"}  # a program that is not Python would not have it
 
 
 class Launch(NamedTuple):
+    """What a command is started with."""
+
     variables: dict[str, str]
     changes: dict[str, str | None]  # None where one is unset
     report: Report  # with them
@@ -45,7 +48,7 @@ class Launch(NamedTuple):
 
 
 def own_variables() -> dict[str, str]:
-    """As they were given: Python adds LC_CTYPE to its own where the locale is C."""
+    """Returns gpumend's variables as it was given them. In the C locale, Python adds LC_CTYPE."""
     variables = dict(os.environ)
     given = Reader().data("/proc/self/environ")
     if given is not None and b"\0LC_CTYPE=" not in b"\0" + given:
@@ -54,19 +57,22 @@ def own_variables() -> dict[str, str]:
 
 
 def python_of(program: str) -> str | None:
-    """The Python that a command runs, where its place tells."""
-    path = shutil.which(program) or ""
+    """Finds the environment that a command belongs to, where its place tells."""
+    path = shutil.which(program)
+    if path is None:
+        return None
     folder = os.path.dirname(os.path.abspath(path))
-    for prefix in (os.path.dirname(folder), folder) if path else ():
-        is_inside = any(os.path.exists(f"{prefix}/{mark}") for mark in ("pyvenv.cfg", "conda-meta"))
-        if is_inside and any(map(os.path.lexists, (python_in(prefix), f"{prefix}/python.exe"))):
+    for prefix in (os.path.dirname(folder), folder):
+        has_python = any(map(os.path.lexists, (python_in(prefix), f"{prefix}/python.exe")))
+        if has_python and is_environment(prefix):
             return prefix
     return None
 
 
-def _with(step: Step, variables: dict[str, str]) -> dict[str, str]:
+def _after_step(step: Step, variables: dict[str, str]) -> dict[str, str]:
     action, changed = step.action, dict(variables)
-    if isinstance(action, PointXla) or (isinstance(action, Load) and os.name == "nt"):
+    loads_from_path = system_repairs().loads_from_path
+    if isinstance(action, PointXla) or (isinstance(action, Load) and loads_from_path):
         return manifest.applied(settings_for(action, None, None, os.sep), os.sep, variables)
     if isinstance(action, Remark):
         return changed
@@ -85,6 +91,7 @@ def _has_overruling_hook(target: Target) -> bool:
 
 
 def prepare(target: Target) -> Launch:
+    """Tries each repair that takes only variables, and keeps those that help."""
     original = variables = own_variables()
     now = target.examine({**variables, **_WITHOUT_HOOK})
     tried: list[Finding] = []
@@ -101,7 +108,7 @@ def prepare(target: Target) -> Launch:
             continue
         changed = variables
         for step in repair.steps:
-            changed = _with(step, changed)
+            changed = _after_step(step, changed)
         after = target.examine({**changed, **_WITHOUT_HOOK})
         harm = repairs.harm(now.report, after.report, [repair.finding.framework])
         if repairs.has_helped(repair.finding, now.report, after.report) and not harm:
@@ -123,33 +130,12 @@ def on_zluda(target: Target, runtime: str | None) -> Launch:
     )
 
 
-def why_unstarted(program: str, status: int, launch: Launch) -> list[str]:
-    """Windows ends a program that lacks a DLL with a status, and no word of which."""
-    path = shutil.which(program, path=launch.variables.get("PATH"))
-    if status not in _LOADER_FAULTS or path is None:
-        return []
-    from gpumend.binaries.dll_loader import DllProcess, is_api_set
-    from gpumend.systems.windows.host import read_dll_search
-
-    process = DllProcess(read_dll_search(launch.variables), os.path.dirname(os.path.abspath(path)))
-    process.load(os.path.abspath(path), "standard")
-    for dll in list(process.dlls.values()) if status == _LOADER_FAULTS[-1] else ():
-        for name in dll.image.delayed if dll.image and not dll.is_the_systems else ():
-            if not is_api_set(name):
-                process.load(name, "standard", dll.name)
-    return [
-        f"{dll.needed_by} needs {dll.name}, "
-        + (f"and {dll.path} is unusable: {dll.defect}" if dll.path else "which is not found")
-        for dll in process.failures
-    ]
-
-
 def _difference(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str | None]:
     return {name: new.get(name) for name in sorted({*old, *new}) if old.get(name) != new.get(name)}
 
 
 def explain_failure(output: bytes, target: Target, launch: Launch) -> Explanation | None:
-    """None unless the output itself shows a fault."""
+    """Explains a command's error output, if that itself shows a fault."""
     from gpumend.diagnose.explain.conclude import conclude
     from gpumend.logs.read import read_log
 

@@ -38,7 +38,7 @@ def history() -> History:
 
 
 def _refuse_if_unsafe(record: Record, *, force: bool) -> None:
-    """These are reasons to leave the whole record as it is."""
+    """Raises ChangeError if there is reason to leave the whole record as it is."""
     name, insist = _describe(record), f"`gpumend undo {record.id} --force`"
     is_of_system = any(c.takes_root or c.kind == "variable" for c in record.open_changes)
     if is_of_system and identity.is_from_elsewhere(record) and not force:
@@ -166,7 +166,7 @@ def _numbered(journal: Journal, number: int) -> Record:
 
 
 def _nothing_to_undo(journal: Journal, dialog: Dialog) -> bool:
-    """False where there is something, but not for this machine or in this journal."""
+    """Says so. It returns False if another machine or another journal has something to undo."""
     records = journal.records()
     if others := [record for record in records if record.state != "undone"]:
         dialog.say(
@@ -178,7 +178,7 @@ def _nothing_to_undo(journal: Journal, dialog: Dialog) -> bool:
         return False
     interpreter = choose(Reader(), None, os.environ)
     place = identity.place_of(interpreter.path) if interpreter else None
-    if elsewhere := sorted(set(identity.markers_in(place).values()) if place else ()):
+    if place and (elsewhere := sorted(identity.markers_in(place).values())):
         dialog.say(
             f"{place} has changes of gpumend's that {journal.root} has no open record of. They "
             f"were recorded in {elsewhere[0]}; XDG_STATE_HOME, or the user, decides which journal "

@@ -49,7 +49,7 @@ def needed_since(record: Record) -> Iterator[str]:
 
 
 class Undo:
-    """Of one record, which is saved after each step. The caller holds the journal's lock."""
+    """Takes one record back, and saves it after each step. The caller holds the journal's lock."""
 
     def __init__(self, kept_in: Journal, record: Record, dialog: Dialog) -> None:
         self._journal, self._dialog = kept_in, dialog
@@ -69,7 +69,7 @@ class Undo:
         self.save(replace(self.record, changes=tuple(changes)))
 
     def take_back(self, first: int = 0) -> list[Left]:
-        """The changes from that one on, newest first. One that is left is left whole."""
+        """Takes back the changes from that one on, newest first. One that is left is left whole."""
         changes, left = self.record.changes, list[Left]()
         # What is built from files is built again once they are back.
         for number in sorted(range(first, len(changes)), key=lambda n: (changes[n].rebuilds, -n)):
@@ -104,7 +104,7 @@ class Undo:
         return reasons
 
     def close(self) -> None:
-        """For a record with nothing left to take back."""
+        """Closes a record that has nothing left to take back."""
         identity.remove_marker(self.record)
         self.save(replace(self.record, state="undone"))
         if not self.is_saved:

@@ -6,7 +6,8 @@ import os
 
 from gpumend.model.machine import Host
 from gpumend.model.settings import MASKS, SELECTORS
-from gpumend.probes.shell_files import assignments, is_imposed
+from gpumend.probes.shell_files import is_imposed
+from gpumend.repair.interfaces import system_repairs
 
 
 def _asks_for_the_cpu(name: str, value: str) -> bool:
@@ -14,22 +15,6 @@ def _asks_for_the_cpu(name: str, value: str) -> bool:
     if name not in MASKS:
         return first == "cpu"
     return first.lower() in ("", "none", "void", "nodevfiles") or first.startswith("-")
-
-
-def _is_stored(name: str, value: str, prefix: str | None) -> bool:
-    if os.name == "nt":
-        from gpumend import win32
-
-        return (win32.stored_variable(name) or "").partition(":")[2] == value
-    return any(found.value == value for found in assignments(name, os.environ, prefix))
-
-
-def _conditional_line(name: str, value: str, prefix: str | None) -> str | None:
-    """The line that sets the value, where none does so in every shell."""
-    if os.name == "nt":
-        return None
-    lines = [found for found in assignments(name, os.environ, prefix) if found.value == value]
-    return str(lines[0]) if lines and not any(found.is_plain for found in lines) else None
 
 
 def why_deliberate(name: str, host: Host, prefix: str | None, *, is_asked: bool) -> str | None:
@@ -42,12 +27,13 @@ def why_deliberate(name: str, host: Host, prefix: str | None, *, is_asked: bool)
         return None
     if is_imposed(name, host):
         return f"{name} may be an administrator's or a container's, and is not yours to change"
-    if not _is_stored(name, value, prefix):
+    origin = system_repairs().origin(name, value, prefix)
+    if not origin.is_stored:
         return (
             f"{name}='{value}' comes from none of your start-up files, so it counts as chosen for "
             "this command or shell. Unset it to use the card"
         )
-    if line := _conditional_line(name, value, prefix):
+    if line := origin.conditional_line:
         return (
             f"{line} sets {name} in a function or block that is not always run, so it counts as "
             "chosen. Unset it to use the card"

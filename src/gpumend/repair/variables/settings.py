@@ -12,15 +12,17 @@ from gpumend.model.actions import Assign, Load, PointXla
 from gpumend.model.errors import ChangeError
 from gpumend.model.settings import MASKS, SELECTORS, EnvironmentSetting, Manifest
 from gpumend.probes.reader import Reader
+from gpumend.repair.interfaces import system_repairs
 from gpumend.settings import hook, manifest
 
 # Read as a process starts, which is before any hook runs.
 AT_START = ("LD_LIBRARY_PATH", "LD_PRELOAD", "GLIBC_TUNABLES", "PYTHONPATH")
 
 
-def _whole(action: Load) -> list[str]:
-    """Dependencies first. cuDNN opens its parts by name, so they come too unless it would find
-    them beside itself.
+def _in_load_order(action: Load) -> list[str]:
+    """Lists the libraries to load, each after those that it needs.
+
+    cuDNN opens its parts by name, so they come too unless it would find them beside itself.
     """
     reader, paths = Reader(), list(action.paths)
     if action.variable or any("libcudnn_" in os.path.basename(path) for path in paths):
@@ -45,21 +47,24 @@ def _whole(action: Load) -> list[str]:
 def settings_for(
     action: Assign | Load | PointXla, framework: str | None, build: str | None, site: str
 ) -> Iterator[EnvironmentSetting]:
-    """None where only a new process can have it. `build` is the framework's, as name-version."""
+    """Yields the settings that carry out an action, unless only a new process can have it.
+
+    `build` is the framework's, as name-version.
+    """
     base = EnvironmentSetting("set", framework=framework)
     base = replace(base, build=build if build in hook.builds(site) else None)
     if isinstance(action, PointXla):
         root = manifest.portable(action.root, site)
         yield replace(base, kind="flag", name="XLA_FLAGS", values=("--xla_gpu_cuda_data_dir", root))
         yield replace(base, kind="prepend", name="PATH", values=(f"{root}/bin",))
-    elif isinstance(action, Load) and os.name == "nt":
+    elif isinstance(action, Load) and system_repairs().loads_from_path:
         for folder in dict.fromkeys(map(os.path.dirname, action.paths)):
             yield replace(
                 base, kind="prepend", name="PATH", values=(manifest.portable(folder, site),)
             )
     elif isinstance(action, Load):
         if action.paths and action.variable != "LD_PRELOAD":
-            paths = tuple(manifest.portable(path, site) for path in _whole(action))
+            paths = tuple(manifest.portable(path, site) for path in _in_load_order(action))
             yield replace(base, kind="preload", values=paths)
     elif action.name not in AT_START and not (action.name in SELECTORS and action.value is None):
         # A runtime reads these once for the process, whichever framework starts it.
@@ -76,7 +81,7 @@ def settings_for(
 
 
 def files_with(settings: Iterable[EnvironmentSetting], site: str) -> dict[str, bytes]:
-    """The manifest with those added, less what they supersede, and its hook."""
+    """Returns the hook, and the manifest with those settings in place of what they supersede."""
     new, path = list(settings), f"{site}/{hook.MANIFEST}"
     old: Iterable[EnvironmentSetting] = ()
     if (data := Reader().data(path, manifest.MAX_BYTES + 1)) is not None:
@@ -92,7 +97,7 @@ def files_with(settings: Iterable[EnvironmentSetting], site: str) -> dict[str, b
 
 
 def _harmless(settings: Iterable[EnvironmentSetting]) -> Iterator[EnvironmentSetting]:
-    """Without what the first release wrote to overrule a choice of devices."""
+    """Leaves out what the first release wrote to overrule a choice of devices."""
     for setting in settings:
         if not setting.overrules_a_choice:
             yield setting

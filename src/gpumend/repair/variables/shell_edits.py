@@ -9,11 +9,15 @@ from typing import NamedTuple
 
 from gpumend.probes.shell_files import Assignment, assignments, expand
 from gpumend.repair.files import why_protected
+from gpumend.repair.undo.edited_lines import DISABLED
 
 
-class ShellEdits(NamedTuple):
-    contents: dict[str, bytes]  # the new ones, by path
-    remarks: list[str]  # on the lines that are left as they are
+class VariableEdits(NamedTuple):
+    """What would take a value out of where the user keeps it."""
+
+    contents: dict[str, bytes]  # of the files that change, by path
+    remarks: list[str]  # on the places that are left as they are
+    removed: tuple[str, ...] = ()  # the variables that go from Windows' registry
 
 
 def _entries(value: str) -> list[str]:
@@ -23,7 +27,7 @@ def _entries(value: str) -> list[str]:
 def _disabled(found: Assignment) -> str:
     code = found.line.lstrip("\ufeff \t")
     lead = found.line[: len(found.line) - len(code)]
-    return f"{lead}# disabled by gpumend: {code}"
+    return f"{lead}{DISABLED.decode()}{code}"
 
 
 def _without(found: Assignment, name: str, entry: str, variables: Mapping[str, str]) -> str | None:
@@ -47,12 +51,12 @@ def take_out(
     *,
     only_tell: bool,
     pending: Mapping[str, bytes],
-) -> ShellEdits:
-    """The variable's present value or, given `entry`, that one entry of it.
+) -> VariableEdits:
+    """Works out the edits that take out a variable's present value, or that one `entry` of it.
 
     `pending` are edits that are yet to be made, which these build on.
     """
-    variables, edits = os.environ, ShellEdits({}, [])
+    variables, edits = os.environ, VariableEdits({}, [])
     for found in assignments(name, variables, prefix):
         text = found.value if found.value is not None else expand(found.line, name, variables)
         if entry is None:

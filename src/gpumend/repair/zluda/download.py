@@ -50,7 +50,7 @@ def _with_retries(url: str, path: str, progress: Progress) -> None:
             failures = 0 if _size(path) > most else failures + 1
             most = max(most, _size(path))
             if failures >= _TRIES:
-                kept = "; the same command goes on where this stopped" * bool(most)
+                kept = "; the same command goes on where this stopped" if most else ""
                 raise ChangeError(f"{url} could not be downloaded ({error}){kept}") from error
             time.sleep(0.125 * 2**failures)
         except OSError:  # a full disk, which the part should not keep full
@@ -60,7 +60,9 @@ def _with_retries(url: str, path: str, progress: Progress) -> None:
 
 def _attempt(url: str, path: str, progress: Progress) -> None:
     done = _size(path)
-    headers = {"User-Agent": f"gpumend/{VERSION}", **({"Range": f"bytes={done}-"} if done else {})}
+    headers = {"User-Agent": f"gpumend/{VERSION}"}
+    if done:
+        headers["Range"] = f"bytes={done}-"
     try:
         response = urllib.request.urlopen(
             urllib.request.Request(url, None, headers), timeout=_SILENCE

@@ -1,4 +1,4 @@
-"""`zluda install`."""
+"""Installs ZLUDA, and what goes with it, for this user."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ import platformdirs
 
 from gpumend import slashes
 from gpumend.diagnose import phrases
-from gpumend.model.causes import Cause
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError, InputError
 from gpumend.model.facts import Facts
@@ -22,11 +21,10 @@ from gpumend.repair.journal.records import Journal
 from gpumend.repair.journal.transaction import Sources, Transaction
 from gpumend.repair.undo.commands import recover
 from gpumend.repair.zluda.download import download
-from gpumend.repair.zluda.runtimes import MARKS, SYSTEM
+from gpumend.repair.zluda.runtimes import PLATFORM, SYSTEM
 from gpumend.repair.zluda.unpack import unpack
 from gpumend.zluda import copies, machine
 from gpumend.zluda import tables as zluda
-from gpumend.zluda.rules import tiers
 
 _TITLES = {"zluda": "ZLUDA", "libtorch": "LibTorch"}
 
@@ -63,16 +61,16 @@ def archive_for(kind: str, release: str | None, place: str | None, sha256: str |
 
 
 def warn(facts: Facts, dialog: Dialog) -> None:
-    """What would stop a run does not stop an install, which may well come first."""
+    """Tells what ZLUDA still needs on this machine."""
     situation = machine.amd_side(facts)
-    found = machine.obstacles(situation)
+    found = machine.install_warnings(situation)
     for finding in found:
-        dialog.finding(replace(finding, severity="warning"))
+        dialog.finding(finding)
         for line in finding.evidence:
             dialog.say(line)
         for step in finding.steps:
             dialog.step(step)
-    for text in () if any(f.id == Cause.GPU_UNSUPPORTED for f in found) else tiers(situation):
+    for text in machine.card_tiers(situation, found):
         dialog.say(text, "card")
 
 
@@ -117,8 +115,9 @@ def _fill(archive: Archive, progress: Callable[[str], None], folder: str) -> Non
         raise ChangeError(f"{path} has the SHA-256 {found}, not {archive.sha256}")
     progress(f"unpacking {title}")
     unpacked = unpack(path, folder)
-    if not os.path.isfile(f"{folder}/{MARKS[archive.kind]}"):
-        raise ChangeError(f"it has no {MARKS[archive.kind]}, so it is not {title} for this system")
+    mark = PLATFORM.marks[archive.kind]
+    if not os.path.isfile(f"{folder}/{mark}"):
+        raise ChangeError(f"it has no {mark}, so it is not {title} for this system")
     record = copies.dump(Contents(archive.id, tuple(unpacked), archive.sha256))
     files.write(f"{folder}/{copies.RECORD}", record)
 

@@ -10,15 +10,18 @@ from collections.abc import Mapping, Sequence
 from gpumend import slashes
 from gpumend.model.errors import ChangeError
 from gpumend.model.facts import Facts
+from gpumend.repair.interfaces import system_repairs
 from gpumend.repair.zluda import runtimes
-from gpumend.zluda import guard, machine
+from gpumend.repair.zluda.runtimes import PLATFORM
+from gpumend.zluda import machine
 from gpumend.zluda import rules as zluda
+from gpumend.zluda.interfaces import programs_on_zluda
 
 _CAPABILITY = "8.6"  # that builds of PyTorch have code for; ZLUDA's own default is no real card's
 
 
 class ZludaRun:
-    """With `obstacles`, it cannot start."""
+    """One run on ZLUDA. It cannot start if it has `obstacles`."""
 
     def __init__(self, facts: Facts, runtime: str | None) -> None:
         self.situation = machine.amd_side(facts)
@@ -31,36 +34,32 @@ class ZludaRun:
 
     def changes(self, variables: Mapping[str, str]) -> dict[str, str]:
         assert self._sdk
-        root, folder, on_windows = self._sdk.root, self.runtime.folder, self.situation.on_windows
-        libraries = f"{root}/{'bin' if on_windows else 'lib'}"
-        folders = [folder, libraries, *([f"{self.libtorch.folder}/lib"] if self.libtorch else ())]
-        search = "PATH" if on_windows else "LD_LIBRARY_PATH"
+        root, folder = self._sdk.root, self.runtime.folder
+        folders = [folder, f"{root}/{PLATFORM.sdk_libraries}"]
+        if self.libtorch:
+            folders.append(f"{self.libtorch.folder}/lib")
+        search = PLATFORM.search_variable
         entries = filter(None, [*map(slashes.native, folders), variables.get(search)])
-        changes = {search: os.pathsep.join(entries), **guard.changes(self.faults, variables)}
+        changes = {} if "ZLUDA_CC" in variables else {"ZLUDA_CC": _CAPABILITY}
+        changes[search] = os.pathsep.join(entries)
+        for part in programs_on_zluda().values():
+            changes |= part.variables(self.faults, {**variables, **changes})
         if mask := machine.mask(self.situation):
             changes["HIP_VISIBLE_DEVICES"] = mask
-        unless_set = {"ZLUDA_CC": _CAPABILITY}
-        if on_windows:
-            changes["HIP_PATH"] = slashes.native(root)
-            targets = {seat.arch for seat in self.situation.seats("amd")}
-            for name in ("rocblas", "hipblaslt"):
-                kernels = f"{libraries}/{name}/library"
-                own = [f"{kernels}/{target}" for target in targets] * (len(targets) == 1)
-                for place in list(filter(os.path.isdir, [*own, kernels]))[:1]:
-                    unless_set[f"{name.upper()}_TENSILE_LIBPATH"] = slashes.native(place)
-        elif os.path.isfile(audit := f"{folder}/zluda_ld"):  # a wheel's RPATH beats the path
-            changes["LD_AUDIT"] = ":".join(filter(None, [audit, variables.get("LD_AUDIT")]))
-        return {**{k: v for k, v in unless_set.items() if k not in variables}, **changes}
+        targets = {device.arch or "" for device in self.situation.seats("amd")}
+        return changes | system_repairs().zluda_variables(folder, root, targets, variables)
 
     def for_worker(self) -> dict[str, str]:
         return {**self.changes(os.environ), "GPUMEND_ZLUDA": slashes.native(self.runtime.folder)}
 
     def notes(self) -> list[str]:
-        return guard.notes(self.faults, os.environ)
+        parts = programs_on_zluda().values()
+        return [note for part in parts for note in part.notes(self.faults, os.environ)]
 
     def wrap(self, command: Sequence[str]) -> Sequence[str]:
         """The command that starts one on ZLUDA, unless it is a Python that cannot be guarded."""
-        guard.require_reach(command, guard.turned_off(self.faults, os.environ))
+        for part in programs_on_zluda().values():
+            part.require_reach(command, self.faults, os.environ)
         return self.through_launcher(command)
 
     def through_launcher(self, command: Sequence[str]) -> Sequence[str]:

@@ -10,25 +10,22 @@ from gpumend.model.errors import ChangeError, InputError
 from gpumend.model.zluda import Runtime
 from gpumend.probes.reader import Reader
 from gpumend.repair import files
+from gpumend.repair.interfaces import system_repairs
 from gpumend.zluda import copies
 from gpumend.zluda import tables as zluda
 
-SYSTEM = "windows" if os.name == "nt" else "linux"
-# The file that shows what an archive or a folder holds.
-MARKS = {
-    "windows": {"zluda": "nvcuda.dll", "libtorch": "lib/torch_cuda.dll"},
-    "linux": {"zluda": "libcuda.so.1", "libtorch": "lib/libtorch_cuda.so"},
-}[SYSTEM]
+SYSTEM = system_repairs().system
+PLATFORM = zluda.platform(SYSTEM)
 
 
 def default(kind: str) -> Runtime | None:
-    """The first pin, or else the one installed last."""
+    """Picks the installed copy of the first pin, or else the one installed last."""
     pins = [archive.id for archive in zluda.archives(kind, SYSTEM)[:1]]
     return min(copies.installed(kind), key=lambda runtime: runtime.id not in pins, default=None)
 
 
 def choose(wanted: str | None) -> Runtime:
-    """`wanted` is an id, or a folder whose files take the place of the default's."""
+    """Picks a ZLUDA. `wanted` is an id, or a folder whose files replace the default's."""
     known = copies.installed("zluda")
     runtime = next((r for r in known if r.id == wanted), None) if wanted else default("zluda")
     if wanted and runtime is None:
@@ -64,7 +61,7 @@ def _overlaid(overlay: str) -> Runtime:
     own = _files(overlay)
     if not any(name.endswith(".dll") or ".so" in name for name in own):
         raise InputError(f"--runtime: {overlay} holds no library")
-    if MARKS["zluda"] in own and ("zluda.exe" in own or SYSTEM == "linux"):
+    if PLATFORM.marks["zluda"] in own and PLATFORM.launcher in (None, *own):
         return Runtime(overlay, overlay)
     sources = {**_files(choose(None).folder), **own}
     state = repr([(path, files.fingerprint(os.path.realpath(path))) for path in sources.values()])

@@ -1,15 +1,14 @@
-"""`zluda stage` and `zluda unstage`."""
+"""Puts ZLUDA's DLLs where Windows finds them first, and takes them out again."""
 
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from functools import partial
 
 from gpumend import slashes
-from gpumend.binaries.device_code import read_code
 from gpumend.diagnose import phrases
-from gpumend.model.code import DeviceCode
 from gpumend.model.dialog import Dialog
 from gpumend.model.errors import ChangeError, InputError
 from gpumend.model.zluda import Contents, File, Runtime
@@ -20,16 +19,15 @@ from gpumend.repair import files
 from gpumend.repair.journal.records import Journal
 from gpumend.repair.journal.transaction import Sources, Transaction
 from gpumend.repair.undo.commands import recover, take_back_record
-from gpumend.zluda import copies, guard
-from gpumend.zluda.rules import lacks_ptx
+from gpumend.zluda import copies
+from gpumend.zluda.interfaces import Faults, Staging, programs_on_zluda
 from gpumend.zluda.tables import REPLACED
 
 _COMMAND = "zluda stage"
-_TORCH = "Lib/site-packages/torch/lib"
 
 
 def folder_of(program: str) -> str:
-    """Where Windows will look: beside a program or, for a Python environment, in torch's folder."""
+    """Finds where Windows will look: beside a program, or in a package of an environment."""
     path = program if os.path.exists(program) else next(iter(programs(program, os.environ)), None)
     if path is None:
         raise InputError(f"{program} does not exist")
@@ -37,46 +35,56 @@ def folder_of(program: str) -> str:
     folder = path if os.path.isdir(path) else os.path.dirname(path)
     if path != folder and not os.path.basename(path).lower().startswith("python"):
         return folder
-    for prefix in (folder, os.path.dirname(folder)):
-        if os.path.isdir(f"{prefix}/{_TORCH}") and (
-            prefix == folder or folder.endswith("/Scripts")
-        ):
-            return f"{prefix}/{_TORCH}"
+    prefixes = [folder, os.path.dirname(folder)] if folder.endswith("/Scripts") else [folder]
+    stageable = {name: part for name, part in programs_on_zluda().items() if part.dll_folder}
+    for prefix in prefixes:
+        for part in stageable.values():
+            if os.path.isdir(dlls := f"{prefix}/Lib/site-packages/{part.dll_folder}"):
+                return dlls
     if any(os.path.exists(f"{folder}/{mark}") for mark in ("pyvenv.cfg", "python.exe")):
         raise InputError(
-            f"{program} is a Python without torch; gpumend run --zluda needs no staging"
+            f"{program} is a Python without {' or '.join(stageable)}; gpumend run --zluda needs no "
+            "staging"
         )
     return folder
 
 
-def _wanted(runtime: Runtime, folder: str, with_cudnn: bool) -> list[str]:
-    """torch loads every DLL in its folder, so it gets only the driver and those that it has."""
-    present = set(map(str.lower, Reader().names(folder)))
-    is_torch = "torch_cpu.dll" in present
-    if is_torch and not any(name.startswith("torch_cuda") for name in present):
-        raise InputError(f"the torch in {folder} is not a CUDA build, so ZLUDA cannot serve it")
-    names = filter(REPLACED.fullmatch, Reader().names(runtime.folder))
-    names = filter(lambda name: with_cudnn or not name.startswith("cudnn"), names)
-    return [
-        name for name in names if not is_torch or name.lower() in present or name.startswith("nv")
-    ]
+def _staging(runtime: Runtime, folder: str, faults: Faults) -> Staging:
+    dlls = [name for name in Reader().names(runtime.folder) if re.fullmatch(REPLACED, name)]
+    if "cudnn" in faults:
+        dlls = [name for name in dlls if not name.startswith("cudnn")]
+    staging = Staging(tuple(dlls), {})
+    for part in programs_on_zluda().values():
+        staging = part.adapt(staging, folder, faults)
+    return staging
 
 
-def _guard_files(folder: str, faults: Mapping[str, str]) -> dict[str, bytes]:
-    """Only Python's torch can be guarded, and only where Python reads .pth files."""
-    if folder.lower().endswith("/site-packages/torch/lib"):
-        guard.require_site(slashes.normpath(f"{folder}/../../../.."))
-        return guard.staged_files(faults)
-    if folder.lower().endswith("/torch/lib"):
-        raise InputError(
-            f"the torch in {folder} is not in site-packages, so its fused attention would stay on "
-            "and give wrong numbers; gpumend run --zluda needs no staging"
-        )
-    return {}
+def _is_staged(runtime: Runtime, staging: Staging, folder: str) -> bool:
+    now = copies.read_staged(folder)
+    if now is None or now.runtime != runtime.id or now.stale:
+        return False
+    is_guarded = all(Reader().data(f"{folder}/{n}") == data for n, data in staging.guard.items())
+    return is_guarded and all(
+        copies.sha256(f"{runtime.folder}/{name}") == copies.sha256(f"{folder}/{name}")
+        for name in staging.dlls
+    )
+
+
+def _show(staging: Staging, spelt: Mapping[str, str], dialog: Dialog) -> None:
+    if added := [name for name in staging.dlls if name.lower() not in spelt]:
+        dialog.say(phrases.listed(added, 30), "add")
+    if replaced := [spelt[name.lower()] for name in staging.dlls if name.lower() in spelt]:
+        dialog.say(f"{phrases.listed(replaced, 30)} (kept for unstage)", "replace")
+    if guard := [os.path.basename(path) for path in staging.guard]:
+        dialog.say(f"{phrases.listed(guard)}, beside {staging.guarded}", "add")
+    for note in staging.notes:
+        dialog.say(note, "off")
+    for caution in staging.cautions:
+        dialog.say(caution, "careful")
 
 
 def _copies(
-    runtime: Runtime, names: dict[str, str], guarding: dict[str, bytes], folder: str, new: str
+    runtime: Runtime, names: dict[str, str], guarding: Mapping[str, bytes], folder: str, new: str
 ) -> Sources:
     # The guard comes first, so that a run that is cut off never leaves the DLLs without it.
     sources = {name: f"{new}/{os.path.basename(name)}" for name in (*guarding, *names.values())}
@@ -90,41 +98,23 @@ def _copies(
     return {slashes.abspath(f"{folder}/{name}"): path for name, path in sources.items()}
 
 
-def stage(program: str, runtime: Runtime, faults: Mapping[str, str], dialog: Dialog) -> bool:
-    """`faults` are the paths of PyTorch that must be off here, with the reasons."""
+def stage(program: str, runtime: Runtime, faults: Faults, dialog: Dialog) -> bool:
+    """Stages ZLUDA for a program or an environment. It returns False if the user declines."""
     folder, journal = folder_of(program), Journal()
-    if (
-        slashes.realpath(folder)
-        .lower()
-        .startswith(slashes.realpath(os.environ["SYSTEMROOT"]).lower() + "/")
-    ):
+    windows = slashes.realpath(os.environ["SYSTEMROOT"]).lower()
+    if slashes.realpath(folder).lower().startswith(f"{windows}/"):
         raise InputError(f"{folder} is Windows' own, and gpumend does not change it")
-    guarding, with_cudnn = _guard_files(folder, faults), "cudnn" not in faults
     with journal.locked(dialog.say):
         recover(journal, dialog, folder)
-        # A file keeps the spelling that it has, so that it comes back with it.
-        spelt = {name.lower(): name for name in Reader().names(folder)}
-        names = {n: spelt.get(n.lower(), n) for n in _wanted(runtime, folder, with_cudnn)}
-        now = copies.read_staged(folder)
-        is_same = all(
-            copies.sha256(f"{runtime.folder}/{n}") == copies.sha256(f"{folder}/{n}") for n in names
-        )
-        is_guarded = all(Reader().data(f"{folder}/{n}") == data for n, data in guarding.items())
-        if now and now.runtime == runtime.id and is_same and is_guarded and not now.stale:
+        staging = _staging(runtime, folder, faults)
+        if _is_staged(runtime, staging, folder):
             dialog.say(f"ZLUDA {runtime.id} is staged in {folder} already.", "done")
             return True
+        # A file keeps the spelling that it has, so that it comes back with it.
+        spelt = {name.lower(): name for name in Reader().names(folder)}
+        names = {name: spelt.get(name.lower(), name) for name in staging.dlls}
         dialog.say(f"ZLUDA {runtime.id}, into {folder}", "stage")
-        if added := [name for name in names if name.lower() not in spelt]:
-            dialog.say(phrases.listed(added, 30), "add")
-        if replaced := [own for own in names.values() if own.lower() in spelt]:
-            dialog.say(f"{phrases.listed(replaced, 30)} (kept for unstage)", "replace")
-        if guarding:
-            dialog.say(f"{phrases.listed([*map(os.path.basename, guarding)])}, beside torch", "add")
-            for note in guard.notes(faults, {}):
-                dialog.say(note, "off")
-        with Reader().guard(kernels := f"{folder}/torch_cuda.dll"):
-            if lacks_ptx(DeviceCode(kernels, read_code(kernels))):
-                dialog.say("This torch has no PTX, so none of its own kernels will run.", "careful")
+        _show(staging, spelt, dialog)
         if not dialog.confirm("Stage them?"):
             return False
         transaction = Transaction(journal, dialog, _COMMAND, folder)
@@ -132,7 +122,7 @@ def stage(program: str, runtime: Runtime, faults: Mapping[str, str], dialog: Dia
             with transaction.attempt():
                 transaction.exchange(
                     f"Stage ZLUDA {runtime.id}",
-                    partial(_copies, runtime, names, guarding, folder),
+                    partial(_copies, runtime, names, staging.guard, folder),
                     separable=True,
                 )
         except ChangeError as error:

@@ -67,7 +67,7 @@ def _parts(name: str) -> list[str]:
 
 
 def _listed(entries: Iterator[_Entry], folder: str) -> dict[str, _Entry]:
-    """By name, without the one folder that holds them all."""
+    """Lists the entries by name, without the one folder that holds them all."""
     found, size = [], 0
     for entry in entries:
         found.append((_parts(entry.name), entry))
@@ -79,7 +79,8 @@ def _listed(entries: Iterator[_Entry], folder: str) -> dict[str, _Entry]:
     if size > (free := shutil.disk_usage(folder).free):
         raise ChangeError(f"it needs {size >> 20:,} MiB, and the disk has {free >> 20:,} MiB free")
     is_wrapped = len({p[0] for p, _ in found}) == 1 and all(p[1:] for p, _ in found)
-    return {"/".join(parts[is_wrapped:]): entry for parts, entry in found}
+    first = 1 if is_wrapped else 0
+    return {"/".join(parts[first:]): entry for parts, entry in found}
 
 
 def _write(entry: _Entry, path: str) -> str:

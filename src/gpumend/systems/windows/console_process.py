@@ -1,4 +1,4 @@
-"""As `process`, on Windows. The console sends Ctrl-C to the command by itself."""
+"""Runs a command, and keeps a copy of its error output. The console itself sends it Ctrl-C."""
 
 from __future__ import annotations
 
@@ -36,8 +36,3 @@ def run(command: Sequence[str], variables: Mapping[str, str]) -> Ending:
         signal.signal(signal.SIGINT, previous)
     thread.join(1)  # what it has left running may keep the pipe
     return Ending(status, excerpt.data)
-
-
-def end_like(status: int) -> int:
-    """The same 32 bits, as sys.exit takes them."""
-    return status - (1 << 32) if status >> 31 else status

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from gpumend.model.errors import InputError
-from gpumend.zluda import guard
+from gpumend.programs.torch.zluda import PART
 from gpumend.zluda import tables as zluda
 from tests.conftest import run, wheels
 
@@ -52,7 +52,7 @@ def python(name="torch-cu130"):
 
 def in_run(faults=FAULTS, **variables):
     variables = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", **variables}
-    return variables | guard.changes(faults, variables)
+    return variables | PART.variables(faults, variables)
 
 
 def test_code_that_asks_for_a_fused_kernel_gets_right_numbers_or_a_refusal():
@@ -68,6 +68,28 @@ def test_a_child_is_guarded_but_for_what_the_user_keeps():
     code = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])"
     done = run(python(), "-c", code, env=in_run(GPUMEND_ZLUDA_KEEP="cudnn"))
     assert (done.stdout, done.stderr.count("gpumend")) == ("(False, True, True)\n", 0)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "subprocess.run(child, env={**os.environ, 'PYTHONPATH': '/mine'})",
+        "subprocess.run(child, env={b'PYTHONPATH': b'/mine'})",
+        "os.environ['PYTHONPATH'] = '/mine'; subprocess.run(child)",
+        "os.environ['PYTHONPATH'] = '/mine'; os.system(shlex.join(child))",
+        "del os.environ['PYTHONPATH']; child[2] += ' or 1'; subprocess.run(child)",
+        "os.execvpe(child[0], child, {'PYTHONPATH': '/mine'})",
+        "os.waitpid(os.posix_spawn(child[0], child, {'PYTHONPATH': '/mine'}), 0)",
+    ],
+)
+def test_a_child_with_a_path_of_its_own_is_guarded(start):
+    child = (
+        "import os, sys; print('gpumend_zluda' in sys.modules, os.environ['GPUMEND_ZLUDA_OFF']); "
+        "assert '/mine' in sys.path"
+    )
+    code = f"import os, shlex, subprocess, sys; child = [sys.executable, '-c', {child!r}]; {start}"
+    done = run(sys.executable, "-c", code, env=in_run())
+    assert (done.stdout, done.stderr) == ("True attention,cudnn\n", "")
 
 
 @pytest.mark.parametrize("own", ["mine = 1", "import absent_module", "1 / 0", None])
@@ -89,14 +111,14 @@ def test_python_2_starts_as_before():
 @pytest.mark.parametrize("options", ["-I", "-sE", "-W ignore -S", "-Xutf8 -Ic"])
 def test_a_python_that_would_not_load_it_is_refused(options):
     with pytest.raises(InputError, match=r"Leave -[IES] out"):
-        guard.require_reach([sys.executable, *options.split(), "a.py"], ["attention"])
+        PART.require_reach([sys.executable, *options.split(), "a.py"], FAULTS, {})
 
 
 @pytest.mark.parametrize(
     "options", ["a.py -I", "-m pytest -E", "-WI -u a.py", "-c pass -S", "- -I"]
 )
 def test_a_programs_own_options_are_not_pythons(options):
-    guard.require_reach([sys.executable, *options.split()], ["attention"])
+    PART.require_reach([sys.executable, *options.split()], FAULTS, {})
 
 
 def test_an_embedded_python_must_read_pth_files_and_be_staged(tmp_path):
@@ -104,10 +126,10 @@ def test_an_embedded_python_must_read_pth_files_and_be_staged(tmp_path):
     for line, cure in (("#import site", "add the line `import site`"), ("import site", "stage")):
         (tmp_path / "python311._pth").write_text(f".\n{line}\n")
         with pytest.raises(InputError, match=cure):
-            guard.require_reach([str(program)], ["attention"])
+            PART.require_reach([str(program)], FAULTS, {})
     (site := tmp_path / "Lib/site-packages").mkdir(parents=True)
     (site / "gpumend-zluda.pth").touch()
-    guard.require_reach([str(program)], ["attention"])
+    PART.require_reach([str(program)], FAULTS, {})
 
 
 def test_cudnn_is_faulty_only_on_the_card_where_it_hangs():

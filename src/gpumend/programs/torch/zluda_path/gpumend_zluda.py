@@ -8,7 +8,7 @@ import os
 import sys
 
 if False:
-    from typing import Any, Callable, Iterable, Mapping
+    pass
 
 ATTENTION, CUDNN = "attention", "cudnn"
 OFF = "GPUMEND_ZLUDA_OFF"  # what `run --zluda` has turned off
@@ -104,16 +104,16 @@ def _guard(torch, paths):
             done.append(path)
 
 
-class _Watcher(object):
-    """An import finder that finds nothing itself, and has `act` called once torch has loaded."""
+class _Watcher:
+    """An import finder that finds nothing itself, and calls `act` once a module has loaded."""
 
-    def __init__(self, act):
-        # type: (Callable[[Any], None]) -> None
-        self._act, self._is_asking = act, False
+    def __init__(self, name, act):
+        # type: (str, Callable[[Any], None]) -> None
+        self._name, self._act, self._is_asking = name, act, False
 
     def find_spec(self, name, path=None, target=None):
         # type: (str, Any, Any) -> Any
-        if name != "torch" or self._is_asking:
+        if name != self._name or self._is_asking:
             return None
         import importlib.util
 
@@ -124,24 +124,36 @@ class _Watcher(object):
             self._is_asking = False
         if spec is None or spec.origin is None:  # a mere folder of that name
             return spec
-        execute = spec.loader.exec_module
+        execute = getattr(spec.loader, "exec_module", None)  # type: Any
+        if execute is None:  # it is in a zip file, under a Python older than 3.10
+            return spec
 
         def execute_and_act(module):
             # type: (Any) -> None
             execute(module)
-            if module.__name__ == "torch" and hasattr(module, "_C"):
+            if module.__name__ == name:
                 self._act(module)
 
         spec.loader.exec_module = execute_and_act
         return spec
 
 
+def when_imported(name, act):
+    # type: (str, Callable[[Any], None]) -> None
+    if name in sys.modules:
+        act(sys.modules[name])
+    elif sys.version_info[0] > 2:  # no torch for Python 2 has fused attention
+        sys.meta_path.insert(0, _Watcher(name, act))
+
+
 def _watch(act):
     # type: (Callable[[Any], None]) -> None
-    if "torch" in sys.modules:
-        act(sys.modules["torch"])
-    elif sys.version_info[0] > 2:  # no torch for Python 2 has fused attention
-        sys.meta_path.insert(0, _Watcher(act))
+    def act_if_real(module):
+        # type: (Any) -> None
+        if hasattr(module, "_C"):
+            act(module)
+
+    when_imported("torch", act_if_real)
 
 
 def watch_run():

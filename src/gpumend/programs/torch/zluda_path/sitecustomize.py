@@ -20,5 +20,7 @@ def _run_the_next():
 
 
 if __name__ == "sitecustomize":
-    importlib.import_module("gpumend_zluda").watch_run()
+    _guard = importlib.import_module("gpumend_zluda")
+    _guard.watch_run()
+    importlib.import_module("gpumend_zluda_children").follow(_guard.when_imported, [_guard.OFF])
     _run_the_next()
