@@ -31,6 +31,7 @@ class SystemRepairs:
     system = System.LINUX  # whose binaries run here
     shell = "bash"  # that `env` writes for, where $SHELL does not say
     loads_from_path = False  # libraries are found through PATH, which a running process can change
+    has_versioned_pythons = True  # so that each is found as python3.N
 
     def run(self, command: Sequence[str], variables: Mapping[str, str]) -> Ending:
         """Run a command as if it had been started directly. Raise OSError if it cannot start."""

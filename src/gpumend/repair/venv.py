@@ -16,6 +16,7 @@ from gpumend.probes.reader import Reader
 from gpumend.probes.variables import programs
 from gpumend.repair import files
 from gpumend.repair.installer import uv_variables
+from gpumend.repair.interfaces import system_repairs
 
 
 def _answers(path: str, version: str) -> bool:
@@ -34,7 +35,9 @@ def find_python(versions: Sequence[str]) -> tuple[str, str] | None:
     for version in versions:
         name = f"python{version}"
         paths = [*programs(name, os.environ), *Reader().glob(pyenv, f"versions/*/bin/{name}")]
-        paths += [*programs("python", os.environ), *this_system().registered_pythons(Reader())]
+        if not system_repairs().has_versioned_pythons:
+            paths += programs("python", os.environ)
+        paths += this_system().registered_pythons(Reader())
         for path in paths:
             if _answers(path, version):
                 return version, path

@@ -32,6 +32,7 @@ class WindowsRepairs(SystemRepairs):
     system = System.WINDOWS
     shell = "powershell"
     loads_from_path = True
+    has_versioned_pythons = False
 
     def run(self, command: Sequence[str], variables: Mapping[str, str]) -> Ending:
         return console_process.run(command, variables)

@@ -8,7 +8,7 @@ import os
 import sys
 
 if False:
-    pass
+    from typing import Any, Callable, Iterable, Mapping
 
 ATTENTION, CUDNN = "attention", "cudnn"
 OFF = "GPUMEND_ZLUDA_OFF"  # what `run --zluda` has turned off
@@ -104,7 +104,7 @@ def _guard(torch, paths):
             done.append(path)
 
 
-class _Watcher:
+class _Watcher(object):
     """An import finder that finds nothing itself, and calls `act` once a module has loaded."""
 
     def __init__(self, name, act):

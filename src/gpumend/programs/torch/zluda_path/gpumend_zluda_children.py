@@ -8,7 +8,7 @@ import os
 import sys
 
 if False:
-    pass
+    from typing import Any, Callable, Mapping
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 _PATH = "PYTHONPATH"
