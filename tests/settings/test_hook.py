@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from gpumend.model.facts import JOB_VARIABLES
 from gpumend.model.settings import MASKS, SELECTORS, Manifest
 from gpumend.model.settings import EnvironmentSetting as Setting
+from gpumend.registry import PROGRAMS
 from gpumend.settings import hook, manifest
 from tests.conftest import ROOT, build_library, lacking, run, write_tree
 
@@ -124,3 +125,9 @@ def test_it_knows_every_scheduler_and_mask_that_the_rules_do():
 def test_no_setting_overrules_a_choice_of_devices(name, value):
     settings = Setting("unset", name, replaces=value), Setting("set", name, ("1",), replaces=value)
     assert manifest.applied(settings, "/s", {name: value}) == {name: value}
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_it_waits_for_every_program(site, program):
+    (site / f"{program}.py").touch()
+    assert start(site, f"import {program}; print('XLA_FLAGS' in os.environ)") == "True"

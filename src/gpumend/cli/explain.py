@@ -10,6 +10,7 @@ import click
 from gpumend import api
 from gpumend.cli import options
 from gpumend.cli.output import BROKEN, show, waiting
+from gpumend.model.causes import Cause
 from gpumend.model.errors import InputError
 
 
@@ -40,19 +41,20 @@ def explain(
     from gpumend.knowledge.causes import causes
     from gpumend.render.explanation import render_cause, render_explanation
 
-    if source not in (None, "-") and not os.path.lexists(source or ""):
+    source = "-" if source is None else source
+    if source != "-" and not os.path.lexists(source):
         if source in causes():
-            show(causes()[source], render_cause, verbose, as_json)
+            show(causes()[Cause(source)], render_cause, verbose, as_json)
             return 0
         import difflib
 
-        if near := difflib.get_close_matches(source or "", causes(), 1, 0.75):
+        if near := difflib.get_close_matches(source, causes(), 1, 0.75):
             raise InputError(f"{source} is neither a file nor a cause; did you mean {near[0]}?")
-    if source in (None, "-") and sys.stdin.isatty():
+    if source == "-" and sys.stdin.isatty():
         keys = "Ctrl-Z and Enter" if os.name == "nt" else "Ctrl-D"
         click.echo(f"Paste the log, then press {keys} on a line of its own.", err=True)
     explanation = api.explain(
-        "-" if source is None else source,
+        source,
         here=here,
         python=python,
         timeout=timeout,

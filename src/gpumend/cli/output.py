@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 import click
 
 from gpumend.quoting import safe
 
 BROKEN, BAD_INPUT, CRASHED, INTERRUPTED, CLOSED_PIPE = 1, 2, 70, 130, 141
+_USUAL_WIDTH = 100
 
 
 def waiting(what: str) -> None:
@@ -18,9 +20,13 @@ def waiting(what: str) -> None:
 
 
 def width() -> int:
-    import shutil
-
-    return shutil.get_terminal_size((100, 24)).columns
+    """Returns what shutil.get_terminal_size would, without the archivers that shutil imports."""
+    with suppress(KeyError, ValueError):
+        if (columns := int(os.environ["COLUMNS"])) > 0:
+            return columns
+    with suppress(OSError):
+        return os.get_terminal_size(1).columns or _USUAL_WIDTH
+    return _USUAL_WIDTH
 
 
 def takes_escapes(err: bool = False) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from gpumend import slashes, win32
 from gpumend.binaries.dll_loader import DllProcess, is_api_set
-from gpumend.model.names import FoundBy, System
+from gpumend.model.names import System
 from gpumend.repair.interfaces import Origin, SystemRepairs
 from gpumend.repair.run.ending import Ending
 from gpumend.repair.variables.shell_edits import VariableEdits
@@ -21,7 +21,7 @@ _DLL_ABSENT, _DLL_UNUSABLE, _DLL_ABSENT_WHEN_CALLED = 0xC0000135, 0xC000007B, 0x
 def _load_delayed(process: DllProcess) -> None:
     """Loads what the program's own DLLs ask for only when they first call it."""
     for dll in list(process.dlls.values()):
-        if dll.image is None or dll.found_by == FoundBy.SYSTEM_FOLDER:
+        if dll.image is None or dll.is_the_systems:
             continue
         for name in dll.image.delayed:
             if not is_api_set(name):
