@@ -52,9 +52,9 @@ def test_a_host_list_names_each_node_once(numbers, padding):
     assert sorted(named) == sorted(numbers)
 
 
-def test_the_parcel_checks_and_verifies_where_there_is_no_gpumend(tmp_path):
+def test_the_bundle_checks_and_verifies_where_there_is_no_gpumend(tmp_path):
     own = json.dumps(sys.executable).encode()
-    (tmp_path / "parcel").write_bytes(bundle.script(None, True).replace(own, b'"/nowhere"'))
+    (tmp_path / "bundle").write_bytes(bundle.script(None, True).replace(own, b'"/nowhere"'))
     machine = {
         "gpus": ["rtx4090"],
         "driver": "580.95.05",
@@ -65,7 +65,7 @@ def test_the_parcel_checks_and_verifies_where_there_is_no_gpumend(tmp_path):
         {**machine, "env": "onnxruntime-cpu"},
         """
         ends 1 'No module named' /usr/bin/python3 -c 'import gpumend' >/dev/null
-        /usr/bin/python3 - </tmp/given/parcel
+        /usr/bin/python3 - </tmp/given/bundle
         never compgen -G '/tmp/gpumend-????????'
         """,
     )

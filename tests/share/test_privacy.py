@@ -4,6 +4,7 @@ import json
 import random
 import re
 import string
+import sys
 from dataclasses import is_dataclass, replace
 from enum import EnumMeta
 from functools import cache
@@ -32,8 +33,7 @@ from gpumend.share.privacy import Identity, anonymise, for_sharing
 from gpumend.share.record import comparable
 from gpumend.share.report import for_report
 from gpumend.share.scrubber import SYSTEM, VERSION, Scrubber
-from scripts import collect_wording
-from tests.conftest import ROOT
+from tests.conftest import ROOT, run
 from tests.diagnose.machines import code, environment, nvidia, torch, variables
 
 NOBODY = Identity("nobody", "/", "localhost")
@@ -313,6 +313,15 @@ def test_like_nodes_are_one_group():
     assert [group.nodes for group in census.fleet().groups] == [("a", "b")]
 
 
-def test_the_list_of_gpumends_own_wording_is_current():
-    is_current = collect_wording.TARGET.read_text() == collect_wording.wording()
-    assert is_current, "run python -m scripts.collect_wording"
+def test_a_program_is_public_by_being_in_the_registry():
+    code = """
+from gpumend import registry
+registry.PROGRAMS += ("made_up",)
+from gpumend.share.scrubber import Scrubber
+print(Scrubber(0).path("/opt/site-packages/made_up/libmade_up.so"), Scrubber(0).name("made-up"))
+print(Scrubber(0).path("/opt/site-packages/unheard_of"))"""
+    assert run(sys.executable, "-c", code).stdout.split() == [
+        "/opt/site-packages/made_up/libmade_up.so",
+        "made-up",
+        "/opt/site-packages/anon1",
+    ]

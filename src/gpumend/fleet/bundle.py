@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 from gpumend.repair import files
 
-_CARRIED = ("gpumend", "packaging", "platformdirs", "pynvml")
+_CARRIED = ("gpumend", "charset_normalizer", "packaging", "platformdirs", "pynvml")
 # For any Python 3. It looks for one that gpumend can run on, first of all the one that sent it.
 _SCRIPT = """
 import base64, io, json, os, shutil, signal, subprocess, sys, tempfile, zipfile
@@ -26,7 +26,7 @@ needs = "import sys; assert sys.version_info >= (3, 10)"
 def serves(python, test):
     quiet = dict(stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     return python and shutil.which(python) and not subprocess.call([python, "-c", test], **quiet)
-tests = [needs + "; import numpy"] * options["verify"] + [needs]
+tests = [needs + "; import numpy", needs] if options["verify"] else [needs]
 python = next((p for test in tests for p in pythons if serves(p, test)), None)
 if python is None:
     sys.exit("it has no Python 3.10 or later")
@@ -39,13 +39,17 @@ with tempfile.TemporaryDirectory(prefix="gpumend-") as folder:
 
 
 def _files() -> Iterator[tuple[str, str]]:
+    """Gives the path and the name in the archive of every module and data file."""
     for name in _CARRIED:
         spec = importlib.util.find_spec(name)
         assert spec and spec.origin
         top = os.path.dirname(spec.origin) if spec.submodule_search_locations else spec.origin
         for path in files.walk(top) or [top]:
-            if "__pycache__" not in path and "/examples/" not in path[len(top) :]:
-                yield path, os.path.relpath(path, os.path.dirname(top))
+            inside = os.path.relpath(path, os.path.dirname(top))
+            # Compiled modules only speed a package up, and may not suit the node.
+            is_compiled = inside.endswith((".pyc", ".so", ".pyd"))
+            if not is_compiled and "examples" not in inside.split(os.sep):
+                yield path, inside
 
 
 def script(python: str | None, verify: bool) -> bytes:

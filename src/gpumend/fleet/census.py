@@ -3,50 +3,58 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from gpumend import registry
 from gpumend.diagnose.diagnose import diagnose
 from gpumend.model.differences import Fleet, Group, Silent
 from gpumend.model.facts import Facts
 from gpumend.model.results import Verification
 from gpumend.share.differences import Traits, changes, comparable_traits
+from gpumend.share.traits import CARDS, DRIVER
 
 _COMPARED = 8  # the largest groups, which an odd one may be a copy of
-_DESCRIBING = ("cards", "libcuda", "torch", "tensorflow", "jax")
+_IN_WORDS = {
+    "ready": "ready",
+    "broken": "broken",
+    "unknown": "not fully read",
+    "no-gpu": "without a GPU",
+}
 
 
-class _Like(NamedTuple):
+class _Alike(NamedTuple):
+    """Nodes with the same traits and the same findings."""
+
     group: Group  # without its nodes
     traits: Traits
     nodes: list[str]
 
 
+def _description(traits: Traits) -> str:
+    parts = [traits[CARDS].value]
+    if DRIVER in traits:
+        parts.append(f"driver {traits[DRIVER].value}")
+    parts += [f"{name} {traits[name].value}" for name in registry.PROGRAMS if name in traits]
+    return ", ".join(parts)
+
+
 class Census:
     def __init__(self) -> None:
-        self._groups: dict[object, _Like] = {}
+        self._groups: dict[object, _Alike] = {}
         self.silent: list[Silent] = []
 
     def add(self, node: str, facts: Facts, verified: Verification | None = None) -> None:
-        report, own = diagnose(facts), comparable_traits(facts)
-        computed = verified.findings if verified and report.verdict == "ready" else ()
-        findings = tuple(
-            f for f in (*computed, *report.findings) if f.severity != "info" and not f.follows_from
-        )
-        verdict = verified.verdict if verified and report.verdict == "ready" else report.verdict
-        key = (frozenset(own.values()), verdict, tuple(finding.id for finding in findings))
+        report, traits = diagnose(facts), comparable_traits(facts)
+        verdict, findings = report.verdict, report.findings
+        if verified and verdict == "ready":
+            verdict, findings = verified.verdict, (*verified.findings, *findings)
+        findings = tuple(f for f in findings if f.severity != "info" and not f.follows_from)
+        key = (frozenset(traits.values()), verdict, tuple(finding.id for finding in findings))
         if key not in self._groups:
-            parts = [
-                own[what].value
-                if what == "cards"
-                else f"{what.replace('libcuda', 'driver')} {own[what].value}"
-                for what in _DESCRIBING
-                if what in own
-            ]
-            description = ", ".join(parts) if facts.gpus else "no GPU"
-            group = Group(
-                (), verdict, description, findings, verified.summary if verified else None
-            )
-            self._groups[key] = _Like(group, own, [])
+            description = _description(traits) if facts.gpus else "no GPU"
+            summary = verified.summary if verified else None
+            group = Group((), verdict, description, findings, summary)
+            self._groups[key] = _Alike(group, traits, [])
         self._groups[key].nodes.append(node)
 
     def fleet(self) -> Fleet:
@@ -55,32 +63,37 @@ class Census:
             key=lambda like: (-len(like.nodes), like.group.verdict != "ready", min(like.nodes)),
         )
         groups = tuple(
-            _placed(like, alike[: min(place, _COMPARED)]) for place, like in enumerate(alike)
+            _compared(like, alike[: min(place, _COMPARED)]) for place, like in enumerate(alike)
         )
-        counts = {
-            "ready": sum(len(g.nodes) for g in groups if g.verdict == "ready"),
-            "broken": sum(len(g.nodes) for g in groups if g.verdict == "broken"),
-            "not fully read": sum(len(g.nodes) for g in groups if g.verdict == "unknown"),
-            "without a GPU": sum(len(g.nodes) for g in groups if g.verdict == "no-gpu"),
-            "silent": len(self.silent),
-        }
-        total, odd = sum(counts.values()), sum(len(g.nodes) for g in groups if g.odd)
-        told = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
-        return Fleet(
-            "broken"
-            if counts["broken"]
-            else "unknown"
-            if counts["not fully read"] or self.silent
-            else "ready",
-            f"{total:,} node{'s' * (total != 1)}: {told}."
-            + f" {odd:,} unlike the rest." * bool(odd),
-            groups,
-            tuple(sorted(self.silent, key=lambda silent: silent.node)),
-        )
+        verdicts = {group.verdict for group in groups}
+        verdict: Literal["ready", "broken", "unknown"] = "ready"
+        if "broken" in verdicts:
+            verdict = "broken"
+        elif "unknown" in verdicts or self.silent:
+            verdict = "unknown"
+        silent = tuple(sorted(self.silent, key=lambda silent: silent.node))
+        return Fleet(verdict, _summary(groups, len(silent)), groups, silent)
 
 
-def _placed(like: _Like, larger: list[_Like]) -> Group:
-    """A cluster has several kinds of node. One is odd beside a near copy of twice its numbers."""
+def _summary(groups: tuple[Group, ...], silent: int) -> str:
+    counts = {
+        words: sum(len(group.nodes) for group in groups if group.verdict == verdict)
+        for verdict, words in _IN_WORDS.items()
+    }
+    counts["silent"] = silent
+    total = sum(counts.values())
+    told = ", ".join(f"{count:,} {words}" for words, count in counts.items() if count)
+    summary = f"{total:,} {'node' if total == 1 else 'nodes'}: {told}."
+    if odd := sum(len(group.nodes) for group in groups if group.odd):
+        summary += f" {odd:,} unlike the rest."
+    return summary
+
+
+def _compared(like: _Alike, larger: list[_Alike]) -> Group:
+    """Sets a group against the most similar larger one, and calls it odd if it is half as large.
+
+    A cluster may have several kinds of node, so being different is not enough.
+    """
     group = replace(like.group, nodes=tuple(sorted(like.nodes)))
     own = set(like.traits.values())
     nearest = min(larger, key=lambda other: len(own ^ set(other.traits.values())), default=None)

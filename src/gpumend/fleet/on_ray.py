@@ -78,7 +78,7 @@ def _ask(ray: Any, script: bytes, seconds: float, with_gpus: bool) -> Iterator[A
                 name += f"-{node['NodeID'][:6]}"
             pinned = task.options(
                 num_cpus=0,
-                num_gpus=node["Resources"].get("GPU", 0) * with_gpus,
+                num_gpus=node["Resources"].get("GPU", 0) if with_gpus else 0,
                 max_retries=0,
                 scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
             )

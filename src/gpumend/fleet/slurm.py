@@ -65,7 +65,7 @@ def _nodes(names: str | None, partition: str | None, in_job: bool) -> list[_Node
 
 
 def _granted(job: str) -> dict[str, int]:
-    """How many cards the job has on each of its nodes."""
+    """Tells how many cards the job has on each of its nodes."""
     details = _listing("scontrol", "--details", "show", "job", job)
     return {
         name: _gpus(resources)

@@ -42,7 +42,7 @@ def of_folder(folder: str, progress: Callable[[str], None]) -> Fleet:
 
 
 def _require_writable(folder: str) -> None:
-    """Before any node is asked, since its answer could not be kept."""
+    """Refuses the folder before any node is asked, since its answer could not be kept."""
     try:
         files.make_folders(os.path.abspath(folder))
         names = [name for name in os.listdir(folder) if name.endswith(".json")]

@@ -10,7 +10,7 @@ from gpumend.model.record import record
 
 @record
 class ChangedTrait:
-    """One thing that is `a` on one machine and `b` on the other. None where it is absent."""
+    """One thing that is `a` on one machine and `b` on the other, or None where it is absent."""
 
     what: str
     a: str | None

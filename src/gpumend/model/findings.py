@@ -13,6 +13,7 @@ Severity = Literal["error", "warning", "info"]
 Verdict = Literal["ready", "broken", "no-gpu", "unknown"]
 Basis = Literal["files", "driver", "table", "log", "computed"]
 LinkState = Literal["ok", "warning", "broken", "unknown", "skipped"]
+_LIVE = "this machine"
 
 
 @record
@@ -86,7 +87,12 @@ class Report:
     machine: str
     environment: str | None
     tables_date: str
-    source: str = "this machine"
+    source: str = _LIVE
     settings: tuple[str, ...] = ()  # what gpumend has set for the environment
     repair: tuple[str, ...] = ()  # the command that repairs the root cause, if gpumend can
     python: str | None = None  # the interpreter that `environment` describes
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it is of this machine, and not of a snapshot."""
+        return self.source == _LIVE

@@ -35,7 +35,7 @@ class Instance:
 
 @record
 class CardSample:
-    """None where there is no such sensor."""
+    """One card at one time. A value is None where there is no such sensor."""
 
     index: int
     name: str

@@ -7,7 +7,7 @@ from gpumend.model.record import record
 
 @record
 class Reading:
-    """None where there is no such sensor."""
+    """One reading of a card. A value is None where there is no such sensor."""
 
     load_percent: float | None = None
     memory_total_bytes: int | None = None

@@ -54,6 +54,7 @@ class Source:
 class VendorSensors:
     """Reads a vendor's cards, either through its library or from its kernel driver's files."""
 
+    colour = ""  # of its cards' names in `monitor`
     has_library = False  # its cards are read by `library`, and not by the system
     modules: tuple[str, ...] = ()  # the kernel drivers whose files `files` understands
 

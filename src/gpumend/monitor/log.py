@@ -37,7 +37,7 @@ def _cell(value: object) -> object:
 
 
 def _first_line(file: BinaryIO) -> str:
-    """The first that is not blank, with its ending."""
+    """Gives the first line that is not blank, with its ending."""
     file.seek(0)
     text = file.read(_LONGEST_LINE).decode("utf-8-sig", "replace")
     line = next((line for line in io.StringIO(text, newline="") if line.strip()), "")
@@ -47,7 +47,7 @@ def _first_line(file: BinaryIO) -> str:
 
 
 def _last_line(file: BinaryIO) -> bytes:
-    """With its ending, if it has one."""
+    """Gives the last line, with its ending if it has one."""
     file.seek(max(0, file.seek(0, os.SEEK_END) - _LONGEST_LINE))
     lines = file.read(_LONGEST_LINE).splitlines(keepends=True)
     return lines[-1] if lines else b""
@@ -67,7 +67,7 @@ def _names(line: str, separator: str) -> list[str]:
 
 
 def _columns(line: str) -> list[str]:
-    """The header's names, in the file's own order, with any that the user has added."""
+    """Gives the header's names in the file's own order, with any that the user has added."""
     for separator, title in _SEPARATORS.items():
         if {"schema", "time"} <= set(_names(line, separator)):
             raise _Unfit(f"its columns are separated by {title}; save it with commas")
@@ -93,7 +93,7 @@ def _require_reading(line: str) -> None:
 
 
 class SampleLog:
-    """CSV where the name ends in .csv, and else JSON Lines. An existing log is only added to."""
+    """Writes CSV if the name ends in .csv, and else JSON Lines. A log is only ever added to."""
 
     def __init__(self, path: str) -> None:
         self._path, self._is_csv = path, path.lower().endswith(".csv")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from gpumend.model.facts import Snapshot
+from gpumend.model.facts import Facts, Snapshot
 from gpumend.model.findings import Finding, Report
+from gpumend.model.machine import Gpu
 from gpumend.model.results import DTYPES, Benchmark, Comparison, Result, Stress, Verification
 from gpumend.render.document import Block, Code, Heading, Items, Table, Text
 from gpumend.render.plots import Plot
@@ -21,45 +22,37 @@ def _finding(finding: Finding) -> Iterator[Block]:
     yield Text(finding.summary)
     yield Items(finding.evidence)
     for step in finding.steps:
-        yield from [Text(step.text + (":" if step.command else "."))] * bool(step.text)
+        if step.text:
+            yield Text(step.text + (":" if step.command else "."))
         if step.command:
             yield Code(command_line(step))
+
+
+def _card(gpu: Gpu, facts: Facts) -> tuple[str, ...]:
+    has_link = gpu.link_width and gpu.link_max_width
+    version = gpu.driver_version or facts.kernel.module(gpu.module or "").version
+    return (
+        gpu.name,
+        gpu.pci_id or "",
+        f"{gpu.arch} (from the {gpu.arch_source})" if gpu.arch else "not known",
+        f"{gpu.memory_total / 2**30:.0f} GiB" if gpu.memory_total else "",
+        f"x{gpu.link_width} of x{gpu.link_max_width}" if has_link else "",
+        f"{gpu.module or 'none'} {version or ''}".rstrip(),
+    )
 
 
 def _machine(snapshot: Snapshot, report: Report) -> Iterator[Block]:
     facts = snapshot.facts
     yield Heading("Machine")
     if facts.gpus:
-        yield Table(
-            ("card", "PCI id", "architecture", "memory", "link", "driver"),
-            [
-                (
-                    gpu.name,
-                    gpu.pci_id or "",
-                    f"{gpu.arch} (from the {gpu.arch_source})" if gpu.arch else "not known",
-                    f"{gpu.memory_total / 2**30:.0f} GiB" if gpu.memory_total else "",
-                    f"x{gpu.link_width} of x{gpu.link_max_width}"
-                    if gpu.link_width and gpu.link_max_width
-                    else "",
-                    " ".join(
-                        filter(
-                            None,
-                            [
-                                gpu.module or "none",
-                                gpu.driver_version or facts.kernel.module(gpu.module or "").version,
-                            ],
-                        )
-                    ),
-                )
-                for gpu in facts.gpus
-            ],
-        )
+        head = ("card", "PCI id", "architecture", "memory", "link", "driver")
+        yield Table(head, [_card(gpu, facts) for gpu in facts.gpus])
     environment = facts.environment
-    packages = (f"{p.name} {p.version}" for p in (environment.packages if environment else ()))
+    packages = environment.packages if environment else ()
     rows = {
         "system": report.machine,
-        "Python": environment and f"{environment.version} ({environment.kind})",
-        "packages": ", ".join(packages),
+        "Python": f"{environment.version} ({environment.kind})" if environment else "",
+        "packages": ", ".join(f"{package.name} {package.version}" for package in packages),
         "toolkits": ", ".join(f"{t.kind} {t.version} in {t.root}" for t in facts.toolkits),
         "variables": " ".join(f"{v.name}={v.value}" for v in facts.variables),
         "gpumend's settings": "; ".join(report.settings),
@@ -156,7 +149,7 @@ def blocks(snapshot: Snapshot, report: Report, results: Sequence[Result]) -> lis
             [
                 (x.name, x.state, x.summary)
                 for x in report.chain
-                if x.name != "results" or not results or x.state != "skipped"
+                if x.id != "results" or not results or x.state != "skipped"
             ],
         ),
     ]

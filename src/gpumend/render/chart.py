@@ -14,7 +14,7 @@ _ROWS = 3
 def chart(
     values: Sequence[float], width: int, *, blocks: bool = True
 ) -> Iterator[tuple[float | None, str]]:
-    """Rows from the top, the first and the last with the value at their outer edge."""
+    """Gives the rows from the top. The first and the last have the value at their outer edge."""
     width = max(10, min(width, 4 * len(values)))
     edges = [len(values) * column // width for column in range(width + 1)]
     columns = [fmean(values[start : max(end, start + 1)]) for start, end in pairwise(edges)]
@@ -23,7 +23,7 @@ def chart(
     levels = [
         1 + round((8 * _ROWS - 1) * (value - bottom) / ((top - bottom) or 1)) for value in columns
     ]
+    marks = _BLOCKS if blocks else _PLAIN
+    labels = {_ROWS - 1: top, 0: bottom}
     for row in reversed(range(_ROWS)):
-        marks = _BLOCKS if blocks else _PLAIN
-        label = top if row == _ROWS - 1 else bottom if row == 0 else None
-        yield label, "".join(marks[min(8, max(0, level - 8 * row))] for level in levels)
+        yield labels.get(row), "".join(marks[min(8, max(0, level - 8 * row))] for level in levels)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 
 import click
 from rich.cells import cell_len, set_cell_size
 
+from gpumend import registry
 from gpumend.model.monitor import SOUND, CardSample, MachineSample
+from gpumend.model.names import Vendor
 from gpumend.quoting import safe
 
 Line = list[tuple[str, str]]  # text and style
@@ -18,9 +21,8 @@ _FULL, _EMPTY = "\u2501", "\u2500"
 _TO_ASCII = str.maketrans(
     _BLOCKS + _FRAME.replace(_EMPTY, "") + _FULL + _EMPTY + "\u00b0", " ..::::##++++|#- "
 )
-_TINTS = {"nvidia": "green", "amd": "red", "intel": "blue"}
 _KEPT = 240  # samples
-_SIDE_BY_SIDE, _PANEL = 160, 5  # columns; rows of a panel without its graphs
+_SIDE_BY_SIDE = 160  # columns
 _WHY = {
     "asleep": "asleep, and left so",
     "no-driver": "its driver does not start here; see gpumend check",
@@ -39,9 +41,16 @@ def _memory(card: CardSample) -> float | None:
 
 
 def _heat(share: float | None) -> str:
-    return (
-        "dim" if share is None else "green" if share < 0.6 else "yellow" if share < 0.85 else "red"
-    )
+    if share is None:
+        return "dim"
+    if share < 0.6:
+        return "green"
+    return "yellow" if share < 0.85 else "red"
+
+
+def _colour(card: CardSample) -> str:
+    sensors = registry.vendor(Vendor(card.vendor)).sensors
+    return sensors.colour if sensors else ""
 
 
 def _value(value: float | None, unit: str) -> str:
@@ -78,7 +87,7 @@ def _gauge(label: str, share: float | None, text: str, width: int) -> Line:
 
 
 def _graph(shares: Sequence[float | None], width: int, height: int, style: str) -> Iterator[Line]:
-    """The newest is on the right."""
+    """Draws the shares, with the newest on the right."""
     levels = [0 if s is None else 1 + round(s * (8 * height - 1)) for s in list(shares)[-width:]]
     for row in reversed(range(height)):
         marks = "".join(_BLOCKS[min(8, max(0, level - 8 * row))] for level in levels)
@@ -102,7 +111,7 @@ def _boxed(title: Line, note: Line, body: Sequence[Line], width: int) -> list[Li
 
 def _temperature(card: CardSample) -> tuple[str, str]:
     share = _share(card.temperature_c, card.temperature_limit_c or 100)
-    return _value(card.temperature_c, "\u00b0C"), _heat(share and share**2)
+    return _value(card.temperature_c, "\u00b0C"), _heat(None if share is None else share**2)
 
 
 def _power(card: CardSample) -> str:
@@ -111,7 +120,7 @@ def _power(card: CardSample) -> str:
 
 
 def _details(card: CardSample) -> Iterator[Line]:
-    """Only the sensors that it has."""
+    """Shows each sensor that the card has."""
     if card.temperature_c is not None:
         yield [("temp ", "dim"), _temperature(card)]
     fan = [
@@ -148,8 +157,8 @@ def _state(card: CardSample) -> Line:
 
 
 def _row(card: CardSample, width: int) -> Line:
-    """A card in one line."""
-    name = _fit([(safe(card.name), _TINTS.get(card.vendor, ""))], min(28, width // 4))
+    """Shows a card in one line."""
+    name = _fit([(safe(card.name), _colour(card))], min(28, width // 4))
     start = [(f"{card.index:>2} ", "bold"), *name, (" ", "")]
     if card.state != "ok":
         return _fit([*start, *_state(card)], width)
@@ -163,7 +172,7 @@ def _row(card: CardSample, width: int) -> Line:
     end = [
         (f"{text:>6}", style),
         (f"{_power(card):>11}", ""),
-        (" !" * bool(card.throttled), "bold yellow"),
+        (" !" if card.throttled else "", "bold yellow"),
     ]
     return _fit([*start, *load, *_bar(_memory(card), bar), (f"{memory:>15}", "bold"), *end], width)
 
@@ -174,11 +183,14 @@ def _processes(cards: Sequence[CardSample], width: int) -> list[Line]:
     ]
     for card in cards:
         for process in card.processes:
-            place = f"{card.index}" + f":{process.instance}" * (process.instance is not None)
-            memory = _value(process.memory_bytes and process.memory_bytes / 2**20, " MiB")
+            place = str(card.index)
+            if process.instance is not None:
+                place += f":{process.instance}"
+            size = process.memory_bytes
+            memory = _value(None if size is None else size / 2**20, " MiB")
             rows.append(
                 [
-                    (f"{place:<6}", _TINTS.get(card.vendor, "")),
+                    (f"{place:<6}", _colour(card)),
                     (f"{process.pid:>7}  ", ""),
                     *_fit([(safe(process.user or "-"), "")], 10),
                     (f"{memory:>10}{_value(process.load_percent, '%'):>6}  ", "bold"),
@@ -233,9 +245,12 @@ class Dashboard:
             body.append(_gauge(label, _share(*sizes), f"{_gib(*sizes):>13}", width))
         return body + _flowed(_details(card), width)
 
+    def _panels_across(self, width: int) -> int:
+        return 2 if width >= _SIDE_BY_SIDE and len(self._sample.gpus) > 1 else 1
+
     def _panels(self, width: int, graphs: int) -> list[Line]:
         cards = self._sample.gpus
-        across = 2 if width >= _SIDE_BY_SIDE and len(cards) > 1 else 1
+        across = self._panels_across(width)
         width, lines = width // across, []
         for first in range(0, len(cards), across):
             bodies = {
@@ -245,7 +260,7 @@ class Dashboard:
             for card, body in bodies.items():
                 title = [
                     (f" {card.index} ", "bold"),
-                    (f"{safe(card.name)} ", f"bold {_TINTS.get(card.vendor, '')}"),
+                    (f"{safe(card.name)} ", f"bold {_colour(card)}"),
                 ]
                 link = (
                     f"  x{card.pcie_width} {card.pcie_gt_per_s:g} GT/s"
@@ -258,30 +273,25 @@ class Dashboard:
         return lines
 
     def lines(self, width: int, height: int | None = None, *, blocks: bool = True) -> list[Line]:
-        """As much detail as fits `height`. Without one, there are no graphs."""
+        """Gives as much detail as fits `height`. Without one, there are no graphs."""
         sample, width = self._sample, max(width, 20)
         driver = f"  NVIDIA driver {safe(sample.driver)}" if sample.driver else ""
-        head = [
-            (" gpumend monitor", "bold"),
-            (f"{driver}  {sample.time}{'  q quits' * bool(height)}", "dim"),
-        ]
+        hint = "  q quits" if height else ""
+        head = [(" gpumend monitor", "bold"), (f"{driver}  {sample.time}{hint}", "dim")]
         processes = _processes(sample.gpus, width)
         cards = self._panels(width, 0) if width >= 50 else []
-        if height:
+        if height and cards:
             spare = height - 1 - min(len(processes), 8) - len(cards)
-            rows = sum(line[0][0].startswith(_FRAME[0]) for line in cards)
-            cards = (
-                self._panels(width, min(6, spare // rows))
-                if rows and spare >= rows
-                else cards * (spare >= 0)
-            )
+            rows = math.ceil(len(sample.gpus) / self._panels_across(width))
+            if spare >= rows:
+                cards = self._panels(width, min(6, spare // rows))
+            elif spare < 0:
+                cards = []
         cards = cards or [_row(card, width) for card in sample.gpus]
         lines = [_fit(head, width), *cards, *processes]
-        return (
-            lines
-            if blocks
-            else [[(text.translate(_TO_ASCII), style) for text, style in line] for line in lines]
-        )
+        if blocks:
+            return lines
+        return [[(text.translate(_TO_ASCII), style) for text, style in line] for line in lines]
 
 
 def render_sample(sample: MachineSample, width: int, *, blocks: bool) -> str:

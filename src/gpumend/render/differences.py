@@ -48,7 +48,7 @@ def render_diff(diff: Diff, width: int, *, verbose: bool = False) -> str:
 
 
 def host_list(nodes: Sequence[str], most: int | None = None) -> str:
-    """gpu[01-03] for gpu01, gpu02 and gpu03."""
+    """Gives gpu[01-03] for gpu01, gpu02 and gpu03."""
     runs: list[tuple[str, str, str]] = []
     split = (re.fullmatch(r"(?s)(.*?)([0-9]{0,9})", node) for node in nodes)
     for stem, number in sorted(
@@ -65,7 +65,9 @@ def host_list(nodes: Sequence[str], most: int | None = None) -> str:
         else:
             runs.append((stem, number, number))
     names = [stem + (first if first == last else f"[{first}-{last}]") for stem, first, last in runs]
-    return ", ".join(names[:most]) + ", ..." * (len(names) > (most or len(names)))
+    if most and len(names) > most:
+        names[most:] = ["..."]
+    return ", ".join(names)
 
 
 def render_fleet(fleet: Fleet, width: int, *, verbose: bool = False) -> str:
@@ -75,7 +77,7 @@ def render_fleet(fleet: Fleet, width: int, *, verbose: bool = False) -> str:
     )
     groups += tuple(g for g in fleet.groups[len(groups) :] if g.verdict == "broken")[:_MOST_GROUPS]
     for group in groups:
-        count = f" ({len(group.nodes):,} nodes)" * (len(group.nodes) > 1)
+        count = f" ({len(group.nodes):,} nodes)" if len(group.nodes) > 1 else ""
         label = "odd" if group.odd and group.verdict == "ready" else group.verdict
         style = {"fg": COLOURS.get(label, "yellow"), "bold": True}
         page.row(

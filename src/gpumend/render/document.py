@@ -58,7 +58,7 @@ def _inline(text: str, *, in_table: bool = False) -> str:
         if _PLAIN.fullmatch(part):
             return part
         ticks = "`" * (1 + max(map(len, re.findall("`+", part)), default=0))
-        pad = " " * ("`" in part)
+        pad = " " if "`" in part else ""
         return ticks + pad + (re.sub(r"\\*\|", r"\\|", part) if in_table else part) + pad + ticks
 
     line = " ".join(map(word, safe(text).split()))
@@ -89,7 +89,8 @@ def markdown(blocks: Sequence[Block], data: str) -> str:
 
 
 def _tag(name: str, text: str, tone: str = "") -> str:
-    return f"<{name}{f' class={tone}' * bool(tone)}>{escape(safe(text))}</{name}>"
+    attribute = f" class={tone}" if tone else ""
+    return f"<{name}{attribute}>{escape(safe(text))}</{name}>"
 
 
 def _html(block: Block, level: int) -> str:

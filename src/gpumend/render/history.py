@@ -23,6 +23,7 @@ def render_history(history: History, width: int, *, verbose: bool = False) -> st
         page.row(f"{record.id:<4} ", f"{record.command}, {when}{where}: {state}", bold=True)
         for change in record.changes:
             page.row("       ", change.text)
-        for text in record.awaits if record.state == "pending" else ():
-            page.row("       then: ", text, label_style=DIM)
+        if record.state == "pending":
+            for text in record.awaits:
+                page.row("       then: ", text, label_style=DIM)
     return str(page) or "The journal is empty."

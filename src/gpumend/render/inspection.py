@@ -22,11 +22,10 @@ def render_inspection(inspection: Inspection, width: int, *, verbose: bool = Fal
     page = Page(width)
     binaries = inspection.binaries
     single = binaries[0] if len(binaries) == 1 and binaries[0].kind == inspection.kind else None
-    about = (
-        [single.machine, single.soname and f"soname {single.soname}"]
-        if single
-        else [f"{len(binaries)} binaries"]
-    )
+    if single is None:
+        about = [f"{len(binaries)} binaries"]
+    else:
+        about = [single.machine, f"soname {single.soname}" if single.soname else ""]
     page.row("", inspection.path, bold=True)
     page.row("  ", ", ".join(filter(None, [inspection.kind, *about])))
     if single and single.symbol_versions:
@@ -69,7 +68,7 @@ def _needs(page: Page, inspection: Inspection) -> None:
     column = min(30, max(len(library.soname) for library in inspection.needs))
     for library in sorted(inspection.needs, key=lambda library: library.path is not None):
         label = f"  {library.soname:<{column}}  "
-        when = " at its first call" * (library.need == "opened")
+        when = " at its first call" if library.need == "opened" else ""
         if library.defect:
             page.row(label, f"{library.path}: {library.defect}", fg="red")
         elif library.path:
@@ -89,7 +88,8 @@ def _code(page: Page, codes: list[DeviceCode], single: bool, verbose: bool) -> N
     codes = sorted(codes, key=lambda code: -code.count)
     if not codes:
         page.row("  ", "none")
-    for code in codes if verbose else codes[:_MOST_FILES]:
+    shown = codes if verbose else codes[:_MOST_FILES]
+    for code in shown:
         if not single:
             page.row("  ", code.path)
         by_count: dict[int, list[str]] = {}
@@ -103,5 +103,5 @@ def _code(page: Page, codes: list[DeviceCode], single: bool, verbose: bool) -> N
             page.row(
                 f"{'  ' if single else '    '}{label}", " ".join(targets), label_style={"dim": True}
             )
-    if len(codes) > _MOST_FILES and not verbose:
+    if len(shown) < len(codes):
         page.row("  ", f"and {len(codes) - _MOST_FILES} more files; --verbose lists them")

@@ -21,7 +21,7 @@ class Plot(NamedTuple):
 
 
 def _ticks(top: float) -> list[float]:
-    """Round numbers from 0 to at least `top`."""
+    """Gives round numbers from 0 to at least `top`."""
     top = max(top, 1e-9)
     power = 10 ** math.floor(math.log10(top / 4))
     step = next(power * factor for factor in (1, 2, 5, 10) if 5 * power * factor >= top)
@@ -55,8 +55,9 @@ def _parts(plot: Plot) -> Iterator[str]:
         colour = _COLOURS[number % len(_COLOURS)]
         line = " ".join(f"{x_of(warp(x)):.1f},{y_of(y):.1f}" for x, y in series)
         yield f'<polyline points="{line}" fill="none" stroke="{colour}" stroke-width="2"/>'
-        for x, y in series if len(series) <= 20 else ():  # one point makes no line
-            yield f'<circle cx="{x_of(warp(x)):.1f}" cy="{y_of(y):.1f}" r="3" fill="{colour}"/>'
+        if len(series) <= 20:  # a few points are marked, since one alone makes no line
+            for x, y in series:
+                yield f'<circle cx="{x_of(warp(x)):.1f}" cy="{y_of(y):.1f}" r="3" fill="{colour}"/>'
         place = _RIGHT - 40 * (len(plot.series) - 1 - number)
         yield _text(place, 18, name, f'text-anchor="end" font-weight="600" fill="{colour}"')
 

@@ -26,7 +26,7 @@ _INDENT = " " * 12
 
 def render_report(report: Report, width: int, *, verbose: bool = False) -> str:
     page = Page(width)
-    if report.source != "this machine":
+    if not report.is_live:
         page.row("from     ", report.source, label_style=DIM)
     page.row("machine  ", report.machine, label_style=DIM)
     page.row("python   ", report.environment or "none found", label_style=DIM)
@@ -72,7 +72,7 @@ def render_report(report: Report, width: int, *, verbose: bool = False) -> str:
 
 
 def _offers_repair(report: Report) -> bool:
-    return bool(report.repair) and report.source == "this machine"
+    return bool(report.repair) and report.is_live
 
 
 def render_findings(findings: Iterable[Finding], width: int) -> str:
@@ -102,11 +102,11 @@ def _closing(report: Report) -> str:
     if report.verdict == "unknown":
         return "No fault was found, but not everything could be checked."
     errors = [f for f in report.findings if f.severity == "error" and not f.follows_from]
-    more = f", the first of {len(errors)}" * (len(errors) > 1)
+    more = f", the first of {len(errors)}" if len(errors) > 1 else ""
     then = "Run gpumend again after the fix."
     if _offers_repair(report):
         then = "To repair it so that it can be undone:"
-    elif report.source != "this machine":
+    elif not report.is_live:
         return f"The cause is {errors[0].id}{more}."
     return f"The cause is {errors[0].id}{more}. {then}"
 
@@ -119,10 +119,10 @@ def show_finding(page: Page, finding: Finding, tables_date: str, title: str | No
         bold=True,
     )
     page.row("  ", finding.summary)
-    basis = [f"(from gpumend's tables of {tables_date})"] * bool(
-        tables_date and finding.basis == "table"
-    )
-    for index, line in enumerate((*finding.evidence, *basis)):
+    evidence = list(finding.evidence)
+    if tables_date and finding.basis == "table":
+        evidence.append(f"(from gpumend's tables of {tables_date})")
+    for index, line in enumerate(evidence):
         page.row(_INDENT if index else "  evidence  ", line, label_style=DIM)
     label = "  fix       "
     for step in finding.steps:

@@ -28,16 +28,24 @@ def worst(trials: Sequence[Trial]) -> Trial:
     return min(trials, key=lambda trial: _WORST_FIRST.index(trial.outcome))
 
 
+def _fails_only_backward(trials: Sequence[Trial]) -> bool:
+    if len(trials) < 2 or trials[0].outcome != "right":
+        return False
+    return worst(trials).direction == "backward" and worst(trials).outcome != "right"
+
+
 def _cell(trials: Sequence[Trial]) -> str:
     if not trials:
         return ""
-    trial = worst(trials)
-    only_backward = (
-        trial.direction == "backward" and len(trials) > 1 and trials[0].outcome == "right"
-    )
-    return _MARKS.get(trial.outcome, trial.outcome) + "*" * (
-        only_backward and trial.outcome != "right"
-    )
+    outcome = worst(trials).outcome
+    mark = _MARKS.get(outcome, outcome)
+    return f"{mark}*" if _fails_only_backward(trials) else mark
+
+
+def _details(trial: Trial) -> str:
+    if trial.error is None or trial.scale is None:
+        return trial.detail
+    return f"error {trial.error:.1e}, scale {trial.scale:.5f} {trial.detail}".rstrip()
 
 
 def _libraries(page: Page, result: Verification) -> None:
@@ -61,24 +69,17 @@ def _verification(page: Page, result: Verification, verbose: bool) -> None:
         starred = False
         for name in dict.fromkeys(trial.operator for trial in verified.trials):
             own = [trial for trial in verified.trials if trial.operator == name]
-            text = "".join(f"{_cell([t for t in own if t.dtype == dtype]):<14}" for dtype in dtypes)
+            cells = [[trial for trial in own if trial.dtype == dtype] for dtype in dtypes]
+            text = "".join(f"{_cell(cell):<14}" for cell in cells)
             if name == "peer-copy":
                 text = ", ".join(f"to {trial.peer}: {_cell([trial])}" for trial in own)
             elif name.endswith("training") and own[0].outcome == "right":
                 text = f"right: {own[0].detail}"
-            starred |= "*" in text
+            starred |= any(map(_fails_only_backward, cells))
             page.row(f"  {name:<21}", text.rstrip(), wrap=False, fg=_TINTS.get(worst(own).outcome))
-            for trial in own if verbose else ():
-                measured = (
-                    f"error {trial.error:.1e}, scale {trial.scale:.5f}"
-                    if trial.error is not None and trial.scale is not None
-                    else ""
-                )
-                page.row(
-                    f"    {trial.dtype} {trial.direction:<14}",
-                    " ".join(filter(None, [measured, trial.detail])),
-                    dim=True,
-                )
+            if verbose:
+                for trial in own:
+                    page.row(f"    {trial.dtype} {trial.direction:<14}", _details(trial), dim=True)
         if starred:
             page.row("  ", "* only in the backward pass", dim=True)
         page.blank()
@@ -129,10 +130,9 @@ def _comparison(page: Page, result: Comparison) -> None:
     page.row("B  ", result.b, label_style=DIM)
     page.blank()
     for row in result.differences:
-        is_time = row.unit == "s"
-        said = row.conclusion.replace(
-            "higher", "slower" if is_time else "faster" if row.unit else "higher"
-        )
+        said: str = row.conclusion
+        if row.unit:
+            said = said.replace("higher", "slower" if row.unit == "s" else "faster")
         page.row("", f"{row.name}: {said}", bold=True)
         change = f"{row.ratio - 1:+.1%} ({row.low - 1:+.1%} to {row.high - 1:+.1%})"
         values = (
@@ -143,7 +143,7 @@ def _comparison(page: Page, result: Comparison) -> None:
 
 
 def status_line(seconds: float, state: Stressed) -> str:
-    """One device of a running `stress`."""
+    """Describes one device of a running `stress`."""
     if not (state.samples and state.products):
         return f"{state.device.name}: filling its memory"
     tflops, reading = state.samples[-1].tflops, state.samples[-1].reading
@@ -159,12 +159,13 @@ def status_line(seconds: float, state: Stressed) -> str:
         if value
     ]
     parts += [f"{state.wrong_products + state.wrong_blocks} errors"]
-    parts += [f"throttled by {', '.join(reading.throttled)}"] * bool(reading.throttled)
+    if reading.throttled:
+        parts.append(f"throttled by {', '.join(reading.throttled)}")
     return f"{seconds:4.0f} s  {state.device.index}: {'  '.join(parts)}"
 
 
 def stress_series(state: Stressed) -> dict[str, list[tuple[float, float]]]:
-    """By unit, those with enough points for a plot."""
+    """Gives each quantity that has enough points for a plot, by its unit."""
     series: dict[str, list[tuple[float, float]]] = {}
     for sample in (sample for sample in state.samples if sample.seconds):
         now = sample.reading
@@ -175,7 +176,9 @@ def stress_series(state: Stressed) -> dict[str, list[tuple[float, float]]]:
             "MHz": now.clock_mhz,
         }
         for unit, value in values.items():
-            series.setdefault(unit, []).extend([] if value is None else [(sample.seconds, value)])
+            points = series.setdefault(unit, [])
+            if value is not None:
+                points.append((sample.seconds, value))
     return {unit: points for unit, points in series.items() if len(points) > 1}
 
 
@@ -202,16 +205,11 @@ def _stress(page: Page, result: Stress, width: int, blocks: bool) -> None:
                 label_style=DIM,
             )
         for unit, points in stress_series(state).items():
-            if known := [value for _, value in points]:
-                page.blank()
-                for label, line in chart(known, min(width, 100) - 18, blocks=blocks):
-                    page.row(
-                        f"{f'{number(label)} {unit}' if label is not None else '':>15} |",
-                        line,
-                        wrap=False,
-                        label_style=DIM,
-                        fg="cyan",
-                    )
+            page.blank()
+            values = [value for _, value in points]
+            for edge, line in chart(values, min(width, 100) - 18, blocks=blocks):
+                label = "" if edge is None else f"{number(edge)} {unit}"
+                page.row(f"{label:>15} |", line, wrap=False, label_style=DIM, fg="cyan")
         page.blank()
 
 
@@ -231,7 +229,7 @@ def render_result(result: Result, width: int, *, verbose: bool = False, blocks: 
     else:
         _stress(page, result, width, blocks)
     for finding in result.findings:
-        if (verbose or finding.severity != "info") and not (finding.follows_from and not verbose):
+        if verbose or (finding.severity != "info" and not finding.follows_from):
             show_finding(page, finding, "")
             page.blank()
     summary = result.summary

@@ -20,7 +20,7 @@ def quote(shell: str, word: str) -> str:
 
 
 def assignment(shell: str, name: str, value: str | None) -> str:
-    """None unsets it."""
+    """Gives the command that sets a variable, or for None unsets it."""
     if shell == "powershell":
         if value is None:
             return f"Remove-Item Env:{name} -ErrorAction SilentlyContinue"
@@ -37,7 +37,7 @@ def assignment(shell: str, name: str, value: str | None) -> str:
 
 
 def for_cmd(words: Iterable[str]) -> str:
-    """A command that both cmd and PowerShell take, for a person to type."""
+    """Gives a command that both cmd and PowerShell take, for a person to type."""
     return " ".join(w if re.fullmatch(r"[\w./:+-]+", w) else f'"{w}"' for w in words)
 
 

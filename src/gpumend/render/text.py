@@ -17,7 +17,7 @@ _LEAST_ROOM = 26
 
 
 def command_line(step: Step) -> str:
-    """The step's command as this system's shell would take it."""
+    """Gives the step's command as this system's shell would take it."""
     if os.name == "nt" and step.command[0] in ("export", "unset"):
         name, has_value, value = step.command[1].partition("=")
         return assignment("powershell", name, value if has_value else None)
@@ -42,7 +42,7 @@ class Page:
         label_style: dict[str, Any] | None = None,
         **style: Any,
     ) -> None:
-        """`text`, wrapped to hang beside `label`. Paths and commands are never broken."""
+        """Adds `text`, wrapped to hang beside `label`. Paths and commands are never broken."""
         label, lines = safe(label), [safe(text)]
         if wrap and len(label) + len(lines[0]) > self._width:
             if self._width - len(label) < _LEAST_ROOM:  # the text goes beneath its label
@@ -51,17 +51,11 @@ class Page:
                 label, label_style = " " * (self._width - _LEAST_ROOM - 10), None
             room = self._width - len(label)
             lines = textwrap.wrap(lines[0], room, break_long_words=False, break_on_hyphens=False)
-        for index, line in enumerate(lines):
-            lead = (
-                " " * len(label)
-                if index
-                else click.style(label, **label_style)
-                if label_style
-                else label
-            )
-            self._lines.append(
-                (lead + (click.style(line, **style) if style and line else line)).rstrip()
-            )
+        lead = click.style(label, **label_style) if label_style else label
+        for line in lines:
+            styled = click.style(line, **style) if style and line else line
+            self._lines.append((lead + styled).rstrip())
+            lead = " " * len(label)
 
     def __str__(self) -> str:
         return "\n".join(self._lines)

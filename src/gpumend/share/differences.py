@@ -13,7 +13,7 @@ from gpumend.model.causes import Cause
 from gpumend.model.differences import ChangedTrait, Diff
 from gpumend.model.facts import Facts
 from gpumend.model.findings import Finding
-from gpumend.share.traits import Trait, traits
+from gpumend.share.traits import CARDS, Trait, traits
 
 Traits = Mapping[str, Trait]
 _NAMED, _SAME_LINK = 2, 1
@@ -25,14 +25,15 @@ def comparable_traits(facts: Facts) -> dict[str, Trait]:
     seen: Counter[str] = Counter()
     versions = {x.path: x.version for framework in facts.frameworks for x in framework.libraries}
     for trait in traits(facts).values():
-        what = unnumbered(trait.what)
-        seen[what] += 1
-        if seen[what] > 1:
-            what += f" ({seen[what]})"
+        name = unnumbered(trait.name)
+        seen[name] += 1
+        if seen[name] > 1:
+            name += f" ({seen[name]})"
         value = unnumbered(trait.value)
         if value != trait.value and (version := versions.get(trait.value)):
             value += f" ({version})"  # which tells two copies in private folders apart
-        found[what] = Trait(trait.link, what, value)
+        soname = unnumbered(trait.soname) if trait.soname else None
+        found[name] = trait._replace(name=name, value=value, soname=soname)
     return found
 
 
@@ -40,37 +41,54 @@ def _has(text: str, word: str) -> bool:
     return len(word) > 2 and bool(re.search(rf"(?<![\w.-]){re.escape(word)}(?![\w-]|\.\d)", text))
 
 
-def _bearing(finding: Finding, trait: Trait, values: Sequence[str]) -> int:
-    """A finding quotes what decides it, and belongs to a link of the chain."""
+def _bearing(finding: Finding, sides: Sequence[Trait]) -> int:
+    """Scores how much a trait, as each side has it, bears on a finding.
+
+    A finding quotes the names and values that decide it, and belongs to a link of the chain.
+    """
+    trait = sides[0]
+    values = [side.value for side in sides if not side.is_missing]
+    words = [re.sub(r"^\d+ x | \(.*", "", part) for value in values for part in value.split(", ")]
+    if trait.name != CARDS:
+        words += [trait.soname or trait.name, *values]
     text = unnumbered(" ".join((finding.summary, *finding.evidence)))
-    words = [trait.what.partition(" for ")[0], *values] if trait.what != "cards" else []
-    words += [re.sub(r"^\d+ x | \(.*", "", part) for value in values for part in value.split(", ")]
-    is_named = any(_has(text, word) for word in words if word not in ("not found", "kernel"))
-    return _NAMED * is_named + _SAME_LINK * (causes()[finding.id].link == trait.link)
+    is_named = any(_has(text, word) for word in words if word != "kernel")  # many say that word
+    score = _NAMED if is_named else 0
+    if causes()[finding.id].link == trait.link:
+        score += _SAME_LINK
+    return score
+
+
+def _differing(a: Traits, b: Traits) -> dict[str, list[Trait]]:
+    """Gives each trait that differs, as the sides that have it do."""
+    found = {}
+    for name in {**a, **b}:
+        sides = [side[name] for side in (a, b) if name in side]
+        # A library that merely comes or goes with a framework's build is no change of its own.
+        comes_with_build = len(sides) == 1 and sides[0].soname and not sides[0].is_missing
+        if a.get(name) != b.get(name) and not comes_with_build:
+            found[name] = sides
+    return found
 
 
 def changes(a: Traits, b: Traits, faults: Sequence[Finding] = ()) -> tuple[ChangedTrait, ...]:
-    """A library that merely comes or goes with a framework's build is no change of its own."""
-    differing = [
-        (trait, a[what].value if what in a else None, b[what].value if what in b else None)
-        for what, trait in {**a, **b}.items()
-        if a.get(what) != b.get(what)
-        if " for " not in what or (what in a and what in b) or trait.value == "not found"
-    ]
-    ranks: dict[str, tuple[int, int, str]] = {}
-    for order, fault in reversed(list(enumerate(faults))):
-        scores = {
-            t.what: _bearing(fault, t, [v for v in (old, new) if v]) for t, old, new in differing
-        }
+    """Those that bear on a fault come first, in the order of the faults."""
+    differing = _differing(a, b)
+    explained: dict[str, Cause] = {}
+    for fault in faults:
+        scores = {name: _bearing(fault, sides) for name, sides in differing.items()}
         least = _NAMED if max(scores.values(), default=0) >= _NAMED else _SAME_LINK
-        ranks |= {
-            what: (order, -score, fault.id) for what, score in scores.items() if score >= least
-        }
-    last = (len(faults), 0, "")
-    differing.sort(key=lambda row: ranks.get(row[0].what, last))
+        for name in sorted(scores, key=scores.__getitem__, reverse=True):
+            if scores[name] >= least:
+                explained.setdefault(name, fault.id)
     return tuple(
-        ChangedTrait(trait.what, old, new, ranks.get(trait.what, last)[2] or None)
-        for trait, old, new in differing
+        ChangedTrait(
+            name,
+            a[name].value if name in a else None,
+            b[name].value if name in b else None,
+            explained.get(name),
+        )
+        for name in dict.fromkeys([*explained, *differing])
     )
 
 

@@ -29,7 +29,7 @@ def dumps(snapshot: Snapshot) -> str:
 
 
 def one_line(snapshot: Snapshot) -> str:
-    """For a place inside Markdown or HTML, which nothing in it can break out of."""
+    """Gives a line that can stand inside Markdown or HTML, and cannot break out of either."""
     document = {"format": FORMAT, "schema": VERSION, **codec.encode(snapshot, brief=True)}
     for name in sorted(_ALWAYS - document["facts"].keys()):
         document["facts"][name] = codec.encode(getattr(snapshot.facts, name))
@@ -71,7 +71,9 @@ def _parse(data: bytes) -> object:
     if MARK in text and not text.startswith(MARK):  # a report
         text = text[text.index(MARK) :].partition("\n")[0].strip()
     elif text.startswith(MARK):
-        text = text.partition("\n")[0] if text.partition("\n")[0].strip().endswith("}") else text
+        first_line = text.partition("\n")[0]
+        if first_line.strip().endswith("}"):
+            text = first_line
     elif text.startswith("```"):  # copied out of a bug report
         text = text.partition("\n")[2].removesuffix("```")
     if not text.lstrip().startswith("{"):
@@ -94,9 +96,9 @@ def _parse(data: bytes) -> object:
 def _check_format(document: object) -> None:
     assert isinstance(document, dict)
     if document.get("format") != FORMAT:
-        hint = "; it is the output of `check --json`, so ask for `gpumend snapshot`" * (
-            "verdict" in document
-        )
+        hint = ""
+        if "verdict" in document:
+            hint = "; it is the output of `check --json`, so ask for `gpumend snapshot`"
         raise InputError(f"is not a gpumend snapshot{hint}")
     version = document.get("schema")
     if type(version) is not int or version < 1:
@@ -112,7 +114,7 @@ def _check_format(document: object) -> None:
 
 
 def read(path: str) -> Snapshot:
-    """`-` is the standard input."""
+    """Reads a snapshot from a file, or for `-` from the standard input."""
     try:
         if path == "-":
             return loads(sys.stdin.buffer.read(MAX_BYTES + 1), "the input")
@@ -127,6 +129,6 @@ def write(snapshot: Snapshot, path: str) -> None:
 
 
 def examples() -> dict[str, str]:
-    """The shipped snapshots' paths, by name."""
+    """Gives the shipped snapshots' paths, by name."""
     names = sorted(name for name in os.listdir(_EXAMPLES) if name.endswith(".json"))
     return {name.removesuffix(".json"): os.path.join(_EXAMPLES, name) for name in names}

@@ -28,8 +28,6 @@ _PCI = re.compile(
     r"|(?:10de|1002|8086|1414):[0-9a-f]{4}|GPU-0{12}[0-9a-f]{4}|(?:GPU|MIG)-ffff)\b"
 )
 _FILE = re.compile(r"(?i).+\.(?:so(?:\.[0-9.]+)?|dll|pyd|py|conf|ko(?:\.\w+)?|dist-info|egg-info)")
-# Rules tell a framework's libraries by these beginnings.
-_LIBRARY = re.compile(r"lib(?:torch|c10|cudart|cudnn|amdhip|nvinfer)")
 _CREDENTIAL = re.compile(r"(://)[^/@\s]+(?=@)|((?i:token|secret|password|api[_-]?key)=)[^\s:;/&]+")
 _MANGLING = re.compile(r"S[0-9A-Z]?_|S[tsa]|[CD][0-2]|[NEKRPIOJLTV]|[bcdfijlmsvx]{1,3}(?![a-z])")
 
@@ -105,9 +103,10 @@ class Scrubber:
         if not unknown:
             return chunk
         start, end = unknown[0][0], unknown[-1][1]
-        stem = _LIBRARY.match(chunk, start, end - 1)
-        if stem:
-            return f"{chunk[: stem.end()]}_{self.alias(chunk[stem.end() : end])}{chunk[end:]}"
+        for stem in sorted(entries("library stems"), key=len, reverse=True):
+            if chunk.startswith(stem, start, end - 1):
+                rest = start + len(stem)
+                return f"{chunk[:rest]}_{self.alias(chunk[rest:end])}{chunk[end:]}"
         return chunk[:start] + self.alias(chunk[start:end]) + chunk[end:]
 
     def _one_path(self, path: str, kinds: Kinds) -> str:

@@ -7,24 +7,34 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 
+from gpumend import registry
 from gpumend.knowledge import tables
+from gpumend.share.wording import own_wording
 
-_FOLDER = os.path.dirname(__file__)
+_SHARED = os.path.join(os.path.dirname(__file__), "harmless.txt")
 
 
-def _lines(name: str) -> list[str]:
-    with open(os.path.join(_FOLDER, name), encoding="utf-8") as file:
+def _lines(path: str) -> list[str]:
+    with open(path, encoding="utf-8") as file:
         return [line for line in file.read().splitlines() if line and not line.startswith("#")]
 
 
 @cache
 def _sections() -> dict[str, list[str]]:
+    own = (os.path.join(registry.program(name).path, "harmless.txt") for name in registry.PROGRAMS)
     sections: dict[str, list[str]] = {}
-    for line in (*_lines("harmless.txt"), *_lines("wording.txt")):
-        if re.fullmatch(r"\[[a-z ]+\]", line):
-            section = sections.setdefault(line.strip("[]"), [])
-        else:
-            section.append(line)
+    for path in (_SHARED, *filter(os.path.exists, own)):
+        for line in _lines(path):
+            if re.fullmatch(r"\[[a-z ]+\]", line):
+                section = sections.setdefault(line.strip("[]"), [])
+            else:
+                section.append(line)
+    for name in registry.PROGRAMS:
+        sections["anywhere"] += [name.lower(), name.lower().replace("_", "-")]
+        sections["packages with files"].append(name.lower())
+        sections["package"].append(f"lib{name.lower()}")
+    sections["terms"] = [*own_wording().terms, *registry.PROGRAMS]
+    sections["variables"] = own_wording().variables
     return sections
 
 
@@ -67,6 +77,6 @@ def runs_of(words: Sequence[str]) -> Iterator[tuple[str, ...]]:
 
 @cache
 def known_runs() -> frozenset[tuple[str, ...]]:
-    lines = (*_sections()["messages"], *_sections()["own messages"])
-    messages = (message for line in lines for message in line.split(";"))
+    foreign = (message for line in _sections()["messages"] for message in line.split(";"))
+    messages = (*foreign, *own_wording().messages)
     return frozenset(run for message in messages for run in runs_of(words_of(message)))

@@ -76,6 +76,7 @@ def read_card(folder: str, kfd_node: int | None, reader: Reader) -> Reading:
 
 
 class AmdSensors(VendorSensors):
+    colour = "red"
     modules = ("amdgpu",)
 
     def files(self, folder: str, node: KfdNode | None) -> Callable[[Reader], Reading]:

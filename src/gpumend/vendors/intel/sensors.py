@@ -39,6 +39,7 @@ class _Card:
 
 
 class IntelSensors(VendorSensors):
+    colour = "blue"
     modules = ("i915", "xe")
 
     def files(self, folder: str, node: KfdNode | None) -> Callable[[Reader], Reading]:

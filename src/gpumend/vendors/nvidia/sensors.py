@@ -115,6 +115,7 @@ class _Nvml(Source):
 
 
 class NvidiaSensors(VendorSensors):
+    colour = "green"
     has_library = True
 
     def library(self, watched: Watched) -> Source | None:
