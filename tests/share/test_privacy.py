@@ -5,7 +5,7 @@ import random
 import re
 import string
 import sys
-from dataclasses import is_dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from enum import EnumMeta
 from functools import cache
 from typing import get_args
@@ -24,7 +24,6 @@ from gpumend.model.environment import Environment, Extension, Library, Package
 from gpumend.model.facts import Facts, Snapshot
 from gpumend.model.findings import Gap
 from gpumend.model.machine import Gpu, Host, KernelEvent, Toolkit
-from gpumend.model.record import record
 from gpumend.model.results import OPERATORS, Device, Trial, Verification, Verified
 from gpumend.render import bug_report, document
 from gpumend.share import file, results
@@ -189,7 +188,7 @@ def test_gpumends_own_findings_stay_readable(outcome):
 
 
 def test_a_field_that_is_added_later_is_safe():
-    @record
+    @dataclass(frozen=True)
     class Later(Facts):
         novelty: tuple[str, ...] = ()
 
@@ -318,10 +317,10 @@ def test_a_program_is_public_by_being_in_the_registry():
 from gpumend import registry
 registry.PROGRAMS += ("made_up",)
 from gpumend.share.scrubber import Scrubber
-print(Scrubber(0).path("/opt/site-packages/made_up/libmade_up.so"), Scrubber(0).name("made-up"))
+print(Scrubber(0).path("/opt/site-packages/made_up/made_up-1.0.so"), Scrubber(0).name("made-up"))
 print(Scrubber(0).path("/opt/site-packages/unheard_of"))"""
     assert run(sys.executable, "-c", code).stdout.split() == [
-        "/opt/site-packages/made_up/libmade_up.so",
+        "/opt/site-packages/made_up/made_up-1.0.so",
         "made-up",
         "/opt/site-packages/anon1",
     ]

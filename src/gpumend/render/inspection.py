@@ -25,7 +25,7 @@ def render_inspection(inspection: Inspection, width: int, *, verbose: bool = Fal
     if single is None:
         about = [f"{len(binaries)} binaries"]
     else:
-        about = [single.machine, f"soname {single.soname}" if single.soname else ""]
+        about = [single.machine or "", f"soname {single.soname}" if single.soname else ""]
     page.row("", inspection.path, bold=True)
     page.row("  ", ", ".join(filter(None, [inspection.kind, *about])))
     if single and single.symbol_versions:

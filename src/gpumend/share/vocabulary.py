@@ -32,7 +32,7 @@ def _sections() -> dict[str, list[str]]:
     for name in registry.PROGRAMS:
         sections["anywhere"] += [name.lower(), name.lower().replace("_", "-")]
         sections["packages with files"].append(name.lower())
-        sections["package"].append(f"lib{name.lower()}")
+        sections["package"] += words_of(name)
     sections["terms"] = [*own_wording().terms, *registry.PROGRAMS]
     sections["variables"] = own_wording().variables
     return sections
