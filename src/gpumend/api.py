@@ -128,9 +128,10 @@ def plan(
     """Choose a stack for this machine or, with `gpus`, for a described one."""
     from gpumend.planning import query as planning
 
+    paths = [files] if isinstance(files, str | PathLike) else files
     query = planning.Query(
         requirements=[requirements] if isinstance(requirements, str) else list(requirements),
-        files=[fspath(f) for f in ([files] if isinstance(files, str | PathLike) else files)],
+        files=[fspath(f) for f in paths],
         gpus=[gpus] if isinstance(gpus, str) else list(gpus),
         driver=driver,
         system=os,
@@ -188,7 +189,7 @@ def explain(
 
 
 def to_json(result: object) -> str:
-    """The document that `--json` writes, for what one of these functions has returned."""
+    """Returns the document that `--json` writes, for what one of these functions has returned."""
     import json
 
     from gpumend.model import codec

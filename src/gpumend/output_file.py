@@ -68,7 +68,7 @@ def write_text(text: str, path: str) -> None:
 
 
 def _traits(descriptor: int) -> object:
-    """All that a file has beside its content and its times."""
+    """Reads all that a file has beside its content and its times."""
     import fcntl
 
     status, flags, attributes = os.fstat(descriptor), b"", {}

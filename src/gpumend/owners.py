@@ -14,7 +14,7 @@ class Owner(NamedTuple):
 
 
 def host_of(path: str) -> Owner | None:
-    """The user who owns the nearest folder at or above `path`, if root is at work in it."""
+    """Finds the user who owns the nearest folder at or above `path`, if root is at work in it."""
     if os.name == "nt" or os.geteuid() != 0:
         return None
     path = os.path.abspath(path)
@@ -36,7 +36,7 @@ def adopt(path: str) -> None:
 
 
 def is_shared(path: str) -> bool:
-    """Whether the file has another name, such as one in uv's cache, that would change owner too."""
+    """Tells whether the file has another name, as in uv's cache, that would change owner too."""
     status = os.lstat(path)
     return stat.S_ISREG(status.st_mode) and status.st_nlink > 1
 

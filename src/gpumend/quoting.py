@@ -9,12 +9,12 @@ from collections.abc import Iterable
 
 
 def for_powershell(word: str) -> str:
-    """The curly quotes are quotes there too."""
+    """Quotes a word for PowerShell, which takes the curly quotes for quotes too."""
     return "'" + re.sub("(['\u2018-\u201b])", r"\1\1", word) + "'"
 
 
 def typed(words: Iterable[str]) -> str:
-    """For a POSIX shell or, on Windows, for PowerShell."""
+    """Writes a command for a POSIX shell or, on Windows, for PowerShell."""
     if os.name != "nt":
         return shlex.join(words)
     line = " ".join(w if re.fullmatch(r"[\w./:\\+=-]+", w) else for_powershell(w) for w in words)
@@ -22,7 +22,7 @@ def typed(words: Iterable[str]) -> str:
 
 
 def safe(text: str) -> str:
-    """Control and direction-changing characters, written out so that a terminal ignores them."""
+    """Writes out control and direction-changing characters, so that a terminal ignores them."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

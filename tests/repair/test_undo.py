@@ -131,6 +131,18 @@ def test_a_deleted_line_stays_deleted_and_closes_the_record():
     assert "stays deleted. It was: export HSA_OVERRIDE_GFX_VERSION=10.3.0" in said
 
 
+def test_a_system_link_that_has_become_a_copy_loses_the_edit_too():
+    with_sudo(
+        NO_MODULE,
+        """
+        ends 1 pending gpumend fix --system --yes; sudo sed -i '1i # mine' /etc/modprobe.d/site.conf
+        ends 0 'Taken back' gpumend undo --yes
+        grep -x 'blacklist amdgpu' /etc/modprobe.d/site.conf; grep -x 'blacklist amdgpu' /etc/site
+        """,
+        "put /etc/site 'blacklist amdgpu'; mkdir -p /etc/modprobe.d; ln -s /etc/site /etc/modprobe.d/site.conf",
+    )
+
+
 def test_other_lines_of_a_system_file_may_change():
     with_sudo(
         NO_MODULE,

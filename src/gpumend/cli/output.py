@@ -30,7 +30,7 @@ def width() -> int:
 
 
 def takes_escapes(err: bool = False) -> bool:
-    """Whether the stream is a terminal that follows colour and cursor codes."""
+    """Tells whether the stream is a terminal that follows colour and cursor codes."""
     stream = sys.stderr if err else sys.stdout
     if not stream.isatty() or os.environ.get("TERM") == "dumb":
         return False
@@ -42,12 +42,12 @@ def takes_escapes(err: bool = False) -> bool:
 
 
 def takes_blocks() -> bool:
-    """Whether standard output has the characters that draw boxes and graphs."""
+    """Tells whether standard output has the characters that draw boxes and graphs."""
     return "utf" in (sys.stdout.encoding or "").lower()
 
 
 def status_of(verdict: str) -> int:
-    """A machine with no GPU is not broken."""
+    """Returns the exit status for a verdict. A machine with no GPU is not broken."""
     return 0 if verdict in ("ready", "no-gpu") else BROKEN
 
 

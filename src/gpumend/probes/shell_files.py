@@ -46,7 +46,7 @@ class _File(NamedTuple):
 
 
 def usual_names(variables: Mapping[str, str], prefix: str | None) -> list[str]:
-    """The start-up files that shells read unasked, with those of the environment at `prefix`."""
+    """Lists the start-up files that shells read unasked, and those of the environment `prefix`."""
     reader, home = Reader(), os.path.expanduser("~")
     config = variables.get("XDG_CONFIG_HOME") or f"{home}/.config"
     paths = [f"{home}/{name}" for name in _HOME]
@@ -100,7 +100,7 @@ def _syntax_checker(path: str) -> list[str]:
 
 
 def _is_complete(path: str, lines: list[str]) -> bool:
-    """Whether these first lines of a file leave no block, function or quotation open.
+    """Tells whether these first lines of a file leave no block, function or quotation open.
 
     If so, the next line is always run. The shell itself is asked; with -n it runs nothing.
     """
@@ -147,7 +147,7 @@ def _start_up_files(variables: Mapping[str, str], prefix: str | None) -> Iterato
 
 
 def links_to(path: str, variables: Mapping[str, str], prefix: str | None) -> tuple[str, ...]:
-    """The other names by which shells come to the start-up file at `path`."""
+    """Returns the other names by which shells come to the start-up file at `path`."""
     files = _start_up_files(variables, prefix)
     return tuple(dict.fromkeys(f.name for f in files if f.path == path and f.name != path))
 
@@ -167,7 +167,7 @@ def assignments(
 
 
 def is_imposed(name: str, host: Host) -> bool:
-    """Whether a mask may be an administrator's or a container runtime's."""
+    """Tells whether a mask may be an administrator's or a container runtime's."""
     if name not in MASKS or name not in os.environ:
         return False
     found = (a for a in assignments(name, os.environ, None) if a.value in (None, os.environ[name]))

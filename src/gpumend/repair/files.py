@@ -36,7 +36,7 @@ def fingerprint(path: str) -> str | None:
 
 
 def content_of(fingerprint: str | None) -> str | None:
-    """A fingerprint without the mode and time, which copying a journal may have changed."""
+    """Drops a fingerprint's mode and time, which copying a journal may have changed."""
     if fingerprint and fingerprint[0].isdigit():
         return fingerprint.split()[1]
     return fingerprint
@@ -47,7 +47,7 @@ def mode_of(fingerprint: str) -> int | None:
 
 
 def why_protected(path: str) -> str | None:
-    """Why gpumend will not edit a file of the user's, if it will not."""
+    """Says why gpumend will not edit a file of the user's, if it will not."""
     status = os.stat(path)
     if not status.st_mode & 0o200:
         return "it is read-only"
@@ -78,7 +78,7 @@ def give_tree(folder: str, owner: owners.Owner | None) -> None:
 
 
 def unfinished(path: str) -> str:
-    """Where a file is written before it takes the place of `path`. No *.sh or *.conf matches it."""
+    """Names the file that is written before it replaces `path`. No *.sh or *.conf matches it."""
     folder, name = os.path.split(path)
     # Wine keeps a file hidden that once began with a dot, and Python skips a hidden .pth file.
     dot = "" if os.name == "nt" else "."
@@ -207,7 +207,7 @@ def walk(folder: str) -> list[str]:
 
 
 def nearest(path: str) -> str:
-    """The path itself, or the first folder above it that exists."""
+    """Returns the path itself, or the first folder above it that exists."""
     while not os.path.lexists(path) and path != os.path.dirname(path):
         path = os.path.dirname(path)
     return path

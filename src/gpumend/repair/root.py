@@ -32,7 +32,7 @@ def run(command: Command, stdin: str | None = None) -> None:
 
 
 def replacing(path: str, source: str, mode: int) -> tuple[Command, ...]:
-    """The commands that put a copy of `source` at `path` in one move."""
+    """Returns the commands that put a copy of `source` at `path` in one move."""
     temporary = files.unfinished(path)
     owner: Command = ()
     if os.path.exists(path):

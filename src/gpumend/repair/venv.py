@@ -20,7 +20,7 @@ from gpumend.repair.interfaces import system_repairs
 
 
 def _answers(path: str, version: str) -> bool:
-    """A version manager's shim is on PATH whether or not it leads anywhere."""
+    """Tells whether it runs as that version. A version manager's shim may lead nowhere."""
     command = [path, "-Ic", "import sys, venv; print('%d.%d' % sys.version_info[:2])"]
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
@@ -30,7 +30,7 @@ def _answers(path: str, version: str) -> bool:
 
 
 def find_python(versions: Sequence[str]) -> tuple[str, str] | None:
-    """The first of those versions that is installed, and its interpreter."""
+    """Returns the first of those versions that is installed, and its interpreter."""
     pyenv = os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv")
     for version in versions:
         name = f"python{version}"
@@ -74,7 +74,7 @@ def create(version: str, python: str | None, staged: str) -> None:
 
 
 def _point_at_parent(staged: str) -> None:
-    """Its scripts and settings hold its own path. The last part of that path needs no quoting."""
+    """Cuts the last part, which needs no quoting, off the path in its scripts and settings."""
     last_part = re.compile(rb"[/\\]+" + re.escape(os.path.basename(staged).encode()))
     scripts = os.path.dirname(python_in(staged))
     for path in (f"{staged}/pyvenv.cfg", *files.walk(scripts)):

@@ -78,7 +78,7 @@ def boot():
 
 def builds(site):
     # type: (str) -> list[str]
-    """The distributions in a folder, as name-version."""
+    """Returns the distributions in a folder, as name-version."""
     entries = (
         re.match(r"([^-]+)-([^-]+?)(?:-py.*)?\.(?:dist|egg)-info$", e) for e in os.listdir(site)
     )

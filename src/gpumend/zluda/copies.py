@@ -46,7 +46,7 @@ def read_contents(folder: str) -> Contents | None:
 
 
 def damaged(folder: str) -> list[str]:
-    """The files that are no longer as they were recorded."""
+    """Returns the files that are no longer as they were recorded."""
     contents = read_contents(folder)
     if contents is None:
         return [RECORD]

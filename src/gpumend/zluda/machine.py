@@ -25,7 +25,7 @@ def amd_side(facts: Facts) -> Situation:
 
 
 def on_zluda(facts: Facts) -> Facts:
-    """The machine as a run on ZLUDA has it: its CUDA builds compute on the AMD cards."""
+    """Returns the machine as a run on ZLUDA has it: its CUDA builds compute on the AMD cards."""
     frameworks = tuple(
         replace(f, zluda=Staged("this run")) if f.backend == "cuda" else f for f in facts.frameworks
     )

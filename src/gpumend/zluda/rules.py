@@ -102,7 +102,7 @@ def lacks_ptx(code: DeviceCode | None) -> bool:
 
 
 def unguarded(situation: Situation) -> Iterator[Finding]:
-    """A staged program that lacks its guard uses fused attention."""
+    """Finds the staged programs that lack their guard, and so use fused attention."""
     for framework in situation.gpu_frameworks:
         if situation.environment is None or framework.zluda is None:
             continue

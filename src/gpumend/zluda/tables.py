@@ -77,7 +77,7 @@ def needs() -> Needs:
 
 
 def faults(targets: Sequence[str]) -> dict[str, str]:
-    """What is known to go wrong on those cards, by the name of the path."""
+    """Says what is known to go wrong on those cards, by the name of the path."""
     return {
         row["path"]: row["fault"]
         for row in rows("zluda", "faults")

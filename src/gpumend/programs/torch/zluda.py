@@ -29,7 +29,7 @@ _STARTER = (
 
 
 def _turned_off(faults: Faults, variables: Mapping[str, str]) -> list[str]:
-    """The faulty paths, less those that the user has asked to keep."""
+    """Returns the faulty paths, less those that the user has asked to keep."""
     return [path for path in faults if path not in listed(KEEP, variables)]
 
 
@@ -67,12 +67,12 @@ def _cautions(folder: str) -> tuple[str, ...]:
 
 
 def _embedded_paths(prefix: str) -> list[str]:
-    """An embedded Python takes its path from such a file, and ignores PYTHONPATH."""
+    """Lists the files from which an embedded Python takes its path, ignoring PYTHONPATH."""
     return glob.glob(f"{glob.escape(prefix)}/python*._pth")
 
 
 def _require_site(prefix: str) -> None:
-    """An embedded Python reads no .pth file unless it is told to."""
+    """Refuses an embedded Python that has not been told to read .pth files."""
     for path in _embedded_paths(prefix):
         if "import site" not in map(str.strip, (Reader().text(path) or "").splitlines()):
             raise InputError(
@@ -82,7 +82,7 @@ def _require_site(prefix: str) -> None:
 
 
 def _flags(arguments: Sequence[str]) -> str:
-    """The letters of Python's own options, which end at its script, command or module."""
+    """Returns the letters of Python's own options, which end at its script, command or module."""
     letters, words = "", iter(arguments)
     for word in words:
         match = re.fullmatch(r"-([^-cmWX]*)(?:([cmWX])(.*))?", word, re.DOTALL)

@@ -22,7 +22,7 @@ _MODULES = ("/lib/modules/*/updates/**/nvidia.ko*", "/lib/modules/*/extra*/**/nv
 
 
 def inventory() -> set[str]:
-    """The system's packages, and the NVIDIA modules that have been built for it."""
+    """Returns the system's packages, and the NVIDIA modules that have been built for it."""
     found = {path for pattern in _MODULES for path in glob.glob(pattern, recursive=True)}
     for name, *arguments in _PACKAGE_LISTS:
         with suppress(ChangeError, OSError, subprocess.TimeoutExpired):

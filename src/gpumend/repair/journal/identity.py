@@ -46,7 +46,7 @@ def is_from_elsewhere(record: Record) -> bool:
 
 
 def place_of(python: str | None) -> str | None:
-    """The folder of an interpreter's environment. The interpreter itself is a link out of it."""
+    """Returns the folder of an interpreter's environment. The interpreter is a link out of it."""
     if python is None:
         return None
     if not os.path.basename(python).lower().startswith(("python", "pypy")):
@@ -66,7 +66,7 @@ def new_marker(place: str) -> str:
 
 
 def workshop(marker: str) -> str:
-    """The folder in which a new environment is made. Its name proves whose it is."""
+    """Returns the folder in which a new environment is made. Its name proves whose it is."""
     return f"{marker}.d"
 
 
@@ -87,7 +87,7 @@ def remove_marker(record: Record) -> None:
 
 
 def markers_in(place: str) -> dict[str, str]:
-    """The journal that each marker in an environment names."""
+    """Returns the journal that each marker in an environment names."""
     found = {}
     with suppress(OSError):
         for name in os.listdir(place):

@@ -83,7 +83,7 @@ def _is_cache(path: str) -> bool:
 
 
 def obstacles(swap: Swap, store: str) -> list[str]:
-    """Why it cannot be taken back whole, if it cannot."""
+    """Says why it cannot be taken back whole, if it cannot."""
     found = []
     for number, entry in enumerate(swap.entries):
         now = files.fingerprint(entry.path)
@@ -106,7 +106,7 @@ def unusable_backup(path: str, backup: str, before: str | None) -> list[str]:
 
 
 def is_in_place(swap: Swap) -> bool:
-    """Whether any file is as the exchange left it."""
+    """Tells whether any file is as the exchange left it."""
     entries = [entry for entry in swap.entries if not _is_cache(entry.path)]
     placed = [entry for entry in entries if entry.after] or entries
     return any(files.fingerprint(entry.path) == entry.after for entry in placed)
@@ -155,7 +155,7 @@ def _restore_mode(path: str, before: str) -> None:
 
 
 def caches(paths: Iterable[str]) -> list[str]:
-    """The compiled copies of those of `paths` that are modules."""
+    """Returns the compiled copies of those of `paths` that are modules."""
 
     @cache
     def by_module(folder: str) -> dict[str, list[str]]:

@@ -110,7 +110,7 @@ def take_back_record(
 
 
 def _is_about(record: Record, place: str | None) -> bool:
-    """Whether it is this very environment's, and not an earlier one's at the same path."""
+    """Tells whether it is this very environment's, and not an earlier one's at the same path."""
     if record.place != place:
         return False
     if record.marker is None:

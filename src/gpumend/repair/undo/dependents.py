@@ -27,14 +27,14 @@ class _Metadata(PathDistribution):
 
 
 def _described_by(paths: Iterable[str]) -> dict[str, Distribution]:
-    """The distributions whose metadata is among the paths, by name."""
+    """Returns the distributions whose metadata is among the paths, by name."""
     folders = (os.path.dirname(p) for p in paths if p.endswith(("/METADATA", "/PKG-INFO")))
     found = (distribution_at(*os.path.split(folder)) for folder in folders)
     return {distribution.name: distribution for distribution in found if distribution}
 
 
 def _needs(distribution: Distribution) -> Iterator[Requirement]:
-    """Its requirements on the Python that it is installed for, without its extras."""
+    """Yields its requirements on the Python that it is installed for, without its extras."""
     variables = {"extra": ""}
     if version := re.search(r"/python(\d\.\d+)t?/site-packages/", distribution.path):
         variables |= {"python_version": version[1], "python_full_version": f"{version[1]}.99"}

@@ -38,7 +38,7 @@ def _read(path: str) -> bytes | None:
 
 
 def _edits(old: list[bytes], edited: list[bytes]) -> list[tuple[int, list[bytes]]]:
-    """The number of each line that gpumend wrote, and what stood there before.
+    """Returns the number of each line that gpumend wrote, and what stood there before.
 
     It either rewrites lines in their places, or adds lines at the end.
     """
@@ -49,14 +49,14 @@ def _edits(old: list[bytes], edited: list[bytes]) -> list[tuple[int, list[bytes]
 
 
 def _place(number: int, edited: list[bytes], lines: list[bytes]) -> int | None:
-    """Where that line of `edited` is among `lines`. Of equal lines, it is the same one in order."""
+    """Finds that line of `edited` among `lines`. Equal lines are matched in order."""
     line = edited[number]
     places = [n for n, other in enumerate(lines) if other == line]
     return places[edited[:number].count(line)] if len(places) == edited.count(line) else None
 
 
 def _is_deleted(line: bytes, original: bytes, edited: list[bytes], lines: list[bytes]) -> bool:
-    """Whether a line that gpumend wrote is gone from `lines`, and has not merely been altered."""
+    """Tells whether a line that gpumend wrote is gone from `lines`, and not merely altered."""
     if line in lines:
         return False
     new = set(lines) - set(edited)
@@ -83,7 +83,7 @@ def reverted(before: bytes, after: bytes, now: bytes) -> Reverted | None:
 
 
 def _beginning(now: bytes, fingerprint: str) -> bytes | None:
-    """The first lines of a file that have that fingerprint, if lines were only added after them."""
+    """Finds the first lines that have that fingerprint, if lines were only added after them."""
     digest, length = hashlib.sha256(), 0
     for line in now.split(b"\n"):
         for part in (line, b"\n"):
@@ -95,7 +95,7 @@ def _beginning(now: bytes, fingerprint: str) -> bytes | None:
 
 
 def _with_disabled_lines(before: bytes, now: bytes, fingerprint: str) -> bytes | None:
-    """`before` with the lines disabled that `now` has disabled, if that has the fingerprint."""
+    """Disables in `before` the lines that `now` has disabled, if that gives the fingerprint."""
     disabled = {
         line.replace(DISABLED, b"", 1): line for line in now.split(b"\n") if DISABLED in line
     }
@@ -121,6 +121,6 @@ def without_edit(path: str, original: str | None, edited: str, fingerprint: str)
 
 
 def copies(path: str, links: Iterable[str]) -> list[str]:
-    """The files that stand where there were links to `path`, as `sed -i` leaves them."""
+    """Returns the files that stand where there were links to `path`, as `sed -i` leaves them."""
     found = dict.fromkeys(os.path.realpath(link) for link in links if os.path.isfile(link))
     return [copy for copy in found if copy != os.path.realpath(path)]

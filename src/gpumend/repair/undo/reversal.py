@@ -40,7 +40,7 @@ class Left(NamedTuple):
 
 
 def needed_since(record: Record) -> Iterator[str]:
-    """What packages that were installed after the record's would lose by undoing it."""
+    """Says what packages that were installed after the record's would lose by undoing it."""
     for change in record.open_changes:
         if change.kind == "files" and change.path and change.finished and not change.undoing:
             with suppress(ChangeError, OSError):  # the undo itself says what is wrong with it

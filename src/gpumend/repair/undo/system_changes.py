@@ -25,7 +25,7 @@ def _as_root(commands: Sequence[Command], dialog: Dialog, stdin: str | None = No
 
 
 def absent_here(record: Record) -> Iterator[str]:
-    """The record's reversible changes of the system that this machine does not show."""
+    """Returns the record's reversible changes of the system that this machine does not show."""
     for change in record.open_changes:
         if change.undoing:
             continue

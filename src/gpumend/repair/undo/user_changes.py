@@ -58,7 +58,7 @@ def _has_backups(change: Change) -> bool:
 
 
 def _why_not_here(undoing: Undoing, found: swap.Swap) -> list[str]:
-    """Why these may be other files than those that gpumend changed, at the same paths."""
+    """Says why these may be other files than those that gpumend changed, at the same paths."""
     record, change = undoing.record, undoing.change
     is_in_place = _is_in(record.place, found)
     if is_in_place and record.marker:
@@ -217,7 +217,7 @@ def folder(undoing: Undoing) -> list[str]:
 
 
 def _is_leftover(path: str, top: str) -> bool:
-    """Whether it is a file that Python or uv has left, and would make again."""
+    """Tells whether it is a file that Python or uv has left, and would make again."""
     is_cache = path.endswith(".pyc") and os.path.dirname(path).endswith("/__pycache__")
     return is_cache or (path == f"{top}/.lock" and not os.path.getsize(path))
 

@@ -18,7 +18,7 @@ def _asks_for_the_cpu(name: str, value: str) -> bool:
 
 
 def why_deliberate(name: str, host: Host, prefix: str | None, *, is_asked: bool) -> str | None:
-    """Why the present value of a variable has to stand, if it does.
+    """Says why the present value of a variable has to stand, if it does.
 
     `is_asked` says that the user has named this very repair.
     """

@@ -31,7 +31,7 @@ def _disabled(found: Assignment) -> str:
 
 
 def _without(found: Assignment, name: str, entry: str, variables: Mapping[str, str]) -> str | None:
-    """The line without one entry of its list, if that can be done by cutting the entry out."""
+    """Returns the line without one entry of its list, if the entry can be cut out."""
     if set(_entries(found.value or "")) == {entry}:
         return _disabled(found)
     for word in re.finditer(r"""(?:\$\{\w+\}|[^\s:="'$]|\$(?!\{))+""", found.line):

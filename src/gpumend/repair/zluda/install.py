@@ -34,7 +34,7 @@ def _is_url(place: str) -> bool:
 
 
 def archive_for(kind: str, release: str | None, place: str | None, sha256: str | None) -> Archive:
-    """A file of the user's needs a hash, unless it is one of the pinned ones."""
+    """Picks the archive to install. A file of the user's needs a hash, unless it is pinned."""
     pins, flag = zluda.archives(kind, SYSTEM), "--" if kind == "zluda" else f"--{kind}-"
     sha256 = sha256 and sha256.strip().lower()
     if sha256 and not (place and re.fullmatch("[0-9a-f]{64}", sha256)):

@@ -57,7 +57,7 @@ class ZludaRun:
         return [note for part in parts for note in part.notes(self.faults, os.environ)]
 
     def wrap(self, command: Sequence[str]) -> Sequence[str]:
-        """The command that starts one on ZLUDA, unless it is a Python that cannot be guarded."""
+        """Returns the command that starts one on ZLUDA, but refuses an unguardable Python."""
         for part in programs_on_zluda().values():
             part.require_reach(command, self.faults, os.environ)
         return self.through_launcher(command)
