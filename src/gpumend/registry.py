@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from gpumend.measure.interfaces import ProgramMeasuring, VendorMeasuring
     from gpumend.monitor.interfaces import SystemSensors, VendorSensors
     from gpumend.planner.interfaces import ProgramBuilds, SystemPlanning, VendorPlanning
-    from gpumend.probes.interfaces import ProgramProbe, SystemProbe, VendorProbe
+    from gpumend.probes.frameworks.interface import ProgramProbe
+    from gpumend.probes.interfaces import SystemProbe, VendorProbe
+    from gpumend.probes.system_loader import SystemLoader
     from gpumend.repair.interfaces import SystemRepairs
     from gpumend.zluda.interfaces import ProgramOnZluda
 
@@ -127,6 +129,12 @@ class SystemFolder(Folder):
     def rules(self) -> SystemRules | None:
         """Judges what is this system's alone."""
         found: SystemRules | None = self._part("rules")
+        return found
+
+    @cached_property
+    def loader(self) -> SystemLoader | None:
+        """Tells where its loader looks for libraries."""
+        found: SystemLoader | None = self._part("loader")
         return found
 
     @cached_property

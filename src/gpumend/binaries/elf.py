@@ -128,27 +128,32 @@ class Elf:
 
     def linkage(self) -> Linkage:
         strings = self.table(DT_STRTAB) or 0
-
-        def texts(tag: int) -> list[str]:
-            return [self.source.string(strings + value) for value in self.tags.get(tag, ())]
-
-        soname, rpath, runpath = texts(_DT_SONAME), texts(_DT_RPATH), texts(_DT_RUNPATH)
-        stacks = [segment for segment in self.segments if segment.kind == _PT_GNU_STACK]
+        soname, rpath, runpath = map(self._texts, (_DT_SONAME, _DT_RPATH, _DT_RUNPATH))
         return Linkage(
             machine=self.machine,
             bits=self.bits,
             soname=soname[-1] if soname else None,
-            needed=tuple(texts(_DT_NEEDED)),
+            needed=self.needed(),
             rpath=_folders(rpath),
             runpath=_folders(runpath) if runpath else None,
             versions_defined=frozenset(self._versions_defined(strings)),
             versions_needed=tuple(self._versions_needed(strings)),
-            # Without the header, x86 alone falls back to an executable stack.
-            executable_stack=bool(stacks[-1].flags & 1)
-            if stacks
-            else bool(self.tags) and self.machine in (3, 62),
+            executable_stack=self._has_executable_stack(),
             default_folders=not self.tags.get(_DT_FLAGS_1, [0])[-1] & _DF_1_NODEFLIB,
         )
+
+    def needed(self) -> tuple[str, ...]:
+        return tuple(self._texts(_DT_NEEDED))
+
+    def _texts(self, tag: int) -> list[str]:
+        strings = self.table(DT_STRTAB) or 0
+        return [self.source.string(strings + value) for value in self.tags.get(tag, ())]
+
+    def _has_executable_stack(self) -> bool:
+        if stacks := [segment for segment in self.segments if segment.kind == _PT_GNU_STACK]:
+            return bool(stacks[-1].flags & 1)
+        # Without the header, x86 alone falls back to an executable stack.
+        return bool(self.tags) and MACHINES.get(self.machine) in ("i386", "x86_64")
 
     def _chain(self, offset: int | None, fields: str) -> Iterator[tuple[int, tuple[int, ...]]]:
         """Records linked by a last field that gives the distance to the next."""
@@ -187,3 +192,8 @@ def _folders(values: list[str]) -> tuple[str, ...]:
 def read_linkage(path: str, files: Files = THIS_MACHINE) -> Linkage:
     with open_source(path, files) as source:
         return Elf(source).linkage()
+
+
+def read_needed(path: str, files: Files = THIS_MACHINE) -> tuple[str, ...]:
+    with open_source(path, files) as source:
+        return Elf(source).needed()

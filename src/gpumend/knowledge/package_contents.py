@@ -1,42 +1,135 @@
-"""What packages need that neither their metadata nor their import statements tell."""
+"""What packages are and need, where neither their metadata nor their import statements tell.
+
+Each section is made of the rows of the shared table and of every program's own
+`package_contents.json`. A program may leave out the file, any section, and any key of `packaging`:
+
+- `own` matches the distributions that hold its module. By default that is its name.
+- `related` and `related_in_conda` match further packages that are worth listing.
+- `conda_names` gives conda's packages for a distribution, where the names differ.
+- `library_folders` hold GPU libraries that another program could use.
+- `gpu_extras` begin the names of optional requirements that hold its GPU support.
+- `other_code` maps a folder to a pattern of the files in it that it runs, beside modules and
+  libraries.
+- `opened_by_path` are words in the names of libraries for which no other copy can stand in.
+"""
 
 from __future__ import annotations
 
 import re
+from functools import cache
+from typing import Any
 
-from gpumend.knowledge.tables import rows
+from gpumend import registry
+from gpumend.knowledge import tables
+
+_TABLE = "package_contents"
 
 
-def _rows_for(path: str) -> list[dict[str, object]]:
-    needed = rows("package_contents", "needed_files")
-    return [row for row in needed if re.search(f"(?:^|/)(?:{row['pattern']})$", path)]
+@cache
+def _own_rows(program: str, section: str) -> list[dict[str, Any]]:
+    try:
+        return tables.rows(f"programs/{program}/{_TABLE}", section)
+    except (FileNotFoundError, KeyError):
+        return []
+
+
+@cache
+def _rows(section: str) -> list[dict[str, Any]]:
+    own = (row for program in registry.PROGRAMS for row in _own_rows(program, section))
+    return [*tables.rows(_TABLE, section), *own]
+
+
+def _listed(key: str) -> tuple[str, ...]:
+    return tuple(item for row in _rows("packaging") for item in row.get(key, ()))
+
+
+def _mapped(key: str) -> dict[str, Any]:
+    return {name: value for row in _rows("packaging") for name, value in row.get(key, {}).items()}
+
+
+def distributions_of(program: str) -> str:
+    """Gives a pattern for the distributions that hold the program's module."""
+    patterns = (row["own"] for row in _own_rows(program, "packaging") if "own" in row)
+    return next(patterns, program.replace("_", "-").lower())
+
+
+@cache
+def _known_packages() -> re.Pattern[str]:
+    """Compiles one pattern for all, which is quicker. A program's own are in a group of its name."""
+    own = (f"(?P<{name}>{distributions_of(name)})" for name in registry.PROGRAMS)
+    return re.compile("|".join([*own, *_listed("related")]))
+
+
+def program_in(distribution: str) -> str | None:
+    """Names the program whose module the distribution should hold."""
+    match = _known_packages().fullmatch(distribution)
+    return match.lastgroup if match else None
+
+
+def bears_on_gpus(distribution: str) -> bool:
+    return _known_packages().fullmatch(distribution) is not None
+
+
+@cache
+def _known_in_conda() -> re.Pattern[str]:
+    return re.compile("|".join(_listed("related_in_conda")))
+
+
+def bears_on_gpus_in_conda(package: str) -> bool:
+    return _known_in_conda().fullmatch(package) is not None
+
+
+def conda_names(distribution: str) -> tuple[str, ...]:
+    return tuple(_mapped("conda_names").get(distribution, [distribution]))
+
+
+def library_folders() -> tuple[str, ...]:
+    return _listed("library_folders")
+
+
+def gpu_extras() -> tuple[str, ...]:
+    return _listed("gpu_extras")
+
+
+@cache
+def other_code() -> dict[str, str]:
+    return _mapped("other_code")
+
+
+def is_opened_by_path(library: str) -> bool:
+    return any(word in library for word in _listed("opened_by_path"))
+
+
+def _rows_for(path: str) -> list[dict[str, Any]]:
+    return [
+        row for row in _rows("needed_files") if re.search(f"(?:^|/)(?:{row['pattern']})$", path)
+    ]
 
 
 def is_needed(path: str) -> bool:
-    """Whether running needs the file, although no import statement names it."""
+    """Tells whether running needs the file, although no import statement names it."""
     return bool(_rows_for(path))
 
 
 def holds_gpu_support(path: str) -> bool:
-    """Whether a GPU build looks like a CPU build once the file is gone."""
+    """Tells whether a GPU build looks like a CPU build once the file is gone."""
     return any(row.get("holds_gpu_support") for row in _rows_for(path))
 
 
 def hidden_imports(module: str, *, with_tries: bool) -> list[str]:
-    """What importing the module also imports, from compiled code or from a function."""
-    known = rows("package_contents", "hidden_imports")
-    row = next((row for row in known if row["module"] == module), {})
+    """Lists what importing the module also imports, from compiled code or from a function."""
+    row = next((row for row in _rows("hidden_imports") if row["module"] == module), {})
     tried = row.get("tries", []) if with_tries else []
     return [*row.get("imports", []), *tried]
 
 
 def holds(condition: str) -> bool | None:
-    """The value of a condition around an import, where it is the same in every program."""
-    known = rows("package_contents", "conditions")
+    """Gives the value of a condition around an import, where it is the same in every program."""
+    known = _rows("conditions")
     return next((row["holds"] for row in known if re.fullmatch(row["pattern"], condition)), None)
 
 
 def module_of(distribution: str) -> str:
-    """The module that a distribution is expected to bring, where it is not there to say."""
-    known = (r for r in rows("package_contents", "modules") if r["distribution"] == distribution)
+    """Names the module that a distribution is expected to bring, where it is not there to say."""
+    known = (row for row in _rows("modules") if row["distribution"] == distribution)
     return str(next((row["module"] for row in known), distribution.replace("-", "_")))

@@ -54,10 +54,6 @@ class PcieLink(NamedTuple):
     speed: float | None = None  # in GT/s
 
 
-class ProgramProbe:
-    pass
-
-
 class SystemProbe:
     """Reads a machine that runs one operating system. It is `PART` in `systems/NAME/probe.py`.
 

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
 
+from gpumend.knowledge import package_contents
 from gpumend.model import requirements
 from gpumend.probes.completeness.markers import applies, marker_values
 from gpumend.probes.python.site import Distribution, Site
 
 LIBRARY_WHEELS = ("nvidia-", "cuda-toolkit")
-# No installer records which extras were asked for, so these count wherever they are installed.
-_GPU_PARTS = (*LIBRARY_WHEELS, "jax-cuda", "jax-rocm")
 _EXTRA = re.compile(r"""extra\s*==\s*['"]([^'"]+)""")
 
 
@@ -29,7 +27,8 @@ def _is_missed(requirement: str) -> bool:
 class Requirements:
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._lines = cache(site.requirements)
+        # No installer records which extras were asked for, so these count wherever they are found.
+        self._gpu_parts = (*LIBRARY_WHEELS, *package_contents.gpu_extras())
         self.installed = {found.name: found for found in reversed(site.distributions)}
 
     def closure(self, roots: Iterable[Distribution]) -> dict[Distribution, list[str]]:
@@ -58,10 +57,10 @@ class Requirements:
         return unmet
 
     def _asked_for(self, distribution: Distribution, extra: str) -> list[str]:
-        lines = self._lines(distribution)
+        lines = self._site.requirements(distribution)
         if extra:
             return [line for line in lines if extra in line and _extra(line) == extra]
-        return [line for line in lines if line.startswith(_GPU_PARTS) or not _extra(line)]
+        return [line for line in lines if line.startswith(self._gpu_parts) or not _extra(line)]
 
     def _applies(self, marker: str, extra: str) -> bool:
         python = self._site.interpreter.version
@@ -76,6 +75,6 @@ class Requirements:
             if name in skipped:
                 continue
             if "Root-Is-Purelib: false" in (reader.text(f"{found.path}/WHEEL") or ""):
-                needs = map(requirements.parse, self._lines(found))
+                needs = map(requirements.parse, self._site.requirements(found))
                 if any(need.name in wanted and not need.optional for need in needs):
                     yield found

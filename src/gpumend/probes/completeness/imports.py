@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping
 from functools import cache
 
-from gpumend.binaries.elf import read_linkage
+from gpumend.binaries.elf import read_needed
 from gpumend.knowledge.package_contents import hidden_imports
 from gpumend.probes.completeness.statements import certain_imports
 from gpumend.probes.python.site import Site
@@ -83,9 +82,9 @@ class Imports:
 
     def _needed(self, path: str) -> Iterable[str]:
         with self._reader.guard(path):
-            if os.name != "nt":
-                return map(str.lower, read_linkage(path).needed)
+            if not path.lower().endswith((".pyd", ".dll")):
+                return map(str.lower, read_needed(path, self._reader))
             from gpumend.binaries.pe import read_image
 
-            return map(str.lower, read_image(path).needed)
+            return map(str.lower, read_image(path, self._reader).needed)
         return ()

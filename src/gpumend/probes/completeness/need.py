@@ -84,8 +84,9 @@ class Need:
 
     def _is_replaced(self, file: DamagedFile) -> bool:
         name = os.path.basename(file.path)
-        if "torch" in name or not (name.startswith("lib") or name.endswith(".dll")):
-            return False  # it is opened by its path
+        is_library = name.startswith("lib") or name.endswith(".dll")
+        if not is_library or package_contents.is_opened_by_path(name):
+            return False
         if self._substitutes.is_passed_over(file.path):
             return True
         return file.state in ("gone", "dangling") and self._substitutes.has(name)
@@ -122,9 +123,8 @@ class Need:
         cuda = release(self._framework.toolkit)
         if self._framework.backend != "cuda" or not cuda or self._framework.library("libnvrtc"):
             return False
-        naming = cuda_libraries.dll if os.name == "nt" else cuda_libraries.soname
-        name = naming("libnvrtc", cuda[0])
-        return name is not None and not self._substitutes.has(name)
+        names = cuda_libraries.soname("libnvrtc", cuda[0]), cuda_libraries.dll("libnvrtc", cuda[0])
+        return any(names) and not any(map(self._substitutes.has, filter(None, names)))
 
     def _is_an_egg(self, name: str) -> bool:
         entries = (entry for names in self._site.listing.values() for entry in names)

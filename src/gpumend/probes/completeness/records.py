@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
-import csv
 import json
 import os
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gpumend.knowledge import package_contents
 from gpumend.model.environment import Package
 from gpumend.probes.python.site import Distribution, normalise
 from gpumend.probes.reader import Reader
 
 _MAX_RECORD = 1 << 28
-_CODE = (".py", ".so", ".pyd", ".dll", "/torch_shm_manager")
-# conda has names of its own for these, and splits some of them.
-_IN_CONDA = {
-    "torch": ("pytorch", "libtorch"),
-    "tensorflow": ("tensorflow-base",),
-    "cupy": ("cupy-core", "cupy"),
-    "numpy": ("numpy-base", "numpy"),
-}
+_CODE = (".py", ".so", ".pyd", ".dll")
 
 
 class RecordedFiles(NamedTuple):
@@ -36,38 +29,47 @@ def _is_code(path: str) -> bool:
     """Bytecode, stubs, static libraries, scripts and tests are often removed on purpose."""
     if path.endswith(_CODE) or ".so." in path:
         return "/tests/" not in path and not path.startswith(("../", "tests/"))
-    # CuPy alone needs its headers, since it compiles every kernel when it is first used.
-    header = path.partition("cupy/_core/include/cupy/")[2]
-    return header.endswith((".cuh", ".h")) and not header.startswith("_")
+    return any(
+        folder in path and re.fullmatch(pattern, path.partition(folder)[2])
+        for folder, pattern in package_contents.other_code().items()
+    )
 
 
 def read_contents(reader: Reader, prefix: str, distribution: Distribution) -> list[RecordedFiles]:
     installer = reader.quietly().text(f"{distribution.path}/INSTALLER", 32) or ""
     # A conda recipe may move or drop files after pip has written RECORD.
     if installer in ("conda", ""):
-        names = _IN_CONDA.get(distribution.name, (distribution.name,))
+        names = package_contents.conda_names(distribution.name)
         from_conda = list(read_conda(reader, prefix, names, distribution.version))
         if from_conda or installer == "conda":
             return from_conda
     site = os.path.dirname(distribution.path)
     package = Package(distribution.name, distribution.version, site, installer)
-    path = f"{distribution.path}/RECORD"
-    try:
-        return [RecordedFiles(package, parse_record(reader.text(path, _MAX_RECORD) or ""))]
-    except csv.Error as error:
-        reader.gap(path, str(error))
-        return []
+    text = reader.text(f"{distribution.path}/RECORD", _MAX_RECORD)
+    return [RecordedFiles(package, parse_record(text or ""))]
 
 
 def parse_record(text: str) -> dict[str, int | None]:
+    """Reads the files of code from a RECORD, whose lines are a path, a hash and a size.
+
+    The csv module would take as long as all the rest of this probe. Only the path can be quoted.
+    """
+    lines = text.replace("\r", "").split("\n")
     # Four in five of a framework's lines are headers, tests or bytecode, and need not be parsed.
-    lines = [
-        line
-        for line in text.split("\n")
-        if (".h," not in line and "/tests/" not in line and ".pyc," not in line) or "cupy/_" in line
-    ]
-    rows = (row for row in csv.reader(lines) if len(row) == 3 and _is_code(row[0]))
-    return {path: int(size) if size.isdecimal() else None for path, _, size in rows}
+    kept = [x for x in lines if ".h," not in x and "/tests/" not in x and ".pyc," not in x]
+    for folder in package_contents.other_code():
+        if folder in text:
+            kept += [line for line in lines if folder in line]
+    sizes: dict[str, int | None] = {}
+    for line in kept:
+        fields = line.rsplit(",", 2)
+        if len(fields) == 3:
+            path, _, size = fields
+            if path[:1] == '"':
+                path = path[1:-1].replace('""', '"')
+            if _is_code(path):
+                sizes[path] = int(size) if size.isdecimal() else None
+    return sizes
 
 
 def read_conda(

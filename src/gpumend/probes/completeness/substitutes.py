@@ -6,9 +6,11 @@ import os
 from collections.abc import Mapping
 from functools import cached_property
 
+from gpumend.binaries.loader import Process
 from gpumend.knowledge.cuda_libraries import stem
 from gpumend.model.environment import Framework
 from gpumend.probes.reader import Reader
+from gpumend.probes.system_loader import own_loader
 
 
 class Substitutes:
@@ -33,18 +35,15 @@ class Substitutes:
             return True
         if any(self._reader.exists(f"{folder}/{name}") for folder in self._folders):
             return True
-        if os.name == "nt":
+        search = own_loader().elf_search(self._reader, self._variables)
+        if search is None:
             return False
-        from gpumend.binaries.loader import Process
-        from gpumend.systems.linux.search_path import read_search_path
-
-        process = Process(read_search_path(self._reader, self._variables), self._python)
-        return process.open(name) is not None
+        return Process(search, self._python, self._reader).open(name) is not None
 
     @cached_property
     def _folders(self) -> set[str]:
         """A library's own search path nearly always has the folders that others came from."""
         folders = set(map(os.path.dirname, self._loaded.values()))
-        if os.name == "nt":
-            folders.update(filter(None, self._variables.get("PATH", "").split(os.pathsep)))
+        if search := own_loader().dll_search(self._variables):
+            folders.update(search.path)
         return folders

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
 
-from gpumend.knowledge import cuda_libraries
+from gpumend.knowledge import cuda_libraries, package_contents
 from gpumend.model import requirements
 from gpumend.model.environment import Damage, DamagedFile, Framework, Package
 from gpumend.model.versions import release
@@ -17,13 +16,6 @@ from gpumend.probes.completeness.records import RecordedFiles, read_conda, read_
 from gpumend.probes.python.site import Distribution, Site
 from gpumend.probes.reader import Reader
 
-_DISTRIBUTIONS = {
-    "torch": "torch",
-    "tensorflow": r"(?:intel-)?(?:tensorflow|tf-nightly)(?:-(?:gpu|cpu|cpu-aws|intel|rocm))?",
-    "jax": "jax",
-    "onnxruntime": "onnxruntime(?:-(?:gpu|rocm|migraphx|directml|openvino))?",
-    "cupy": "(?:amd-)?cupy(?:-(?:cuda|rocm).*)?",
-}
 _CONDA_LIBRARIES = ("cudnn", "libcudnn", "cuda-nvrtc", "cudatoolkit")
 _MAX_FILES = 50
 
@@ -96,9 +88,16 @@ class Completeness:
         return self._damaged[contents.package]
 
     def _own(self, framework: Framework) -> list[Distribution]:
-        name = re.escape(framework.distribution) or _DISTRIBUTIONS[framework.name]
-        found = self._site.distribution(name, beside=framework.path or None)
-        return [found] if found else []
+        """Finds the distribution that holds the framework, or that should."""
+        for found in self._site.distributions:
+            if framework.distribution:
+                is_own = found.name == framework.distribution
+            else:
+                is_own = package_contents.program_in(found.name) == framework.name
+            is_beside = os.path.dirname(found.path) == os.path.dirname(framework.path)
+            if is_own and (is_beside or not framework.path):
+                return [found]
+        return []
 
     def _library_wheels(self, framework: Framework) -> list[Distribution]:
         """NVIDIA's wheels that it loads from, whether or not it requires them."""

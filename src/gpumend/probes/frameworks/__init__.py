@@ -1,1 +1,1 @@
-"""One module for each framework: its build, and how it loads its libraries."""
+"""What the probes of all programs share."""

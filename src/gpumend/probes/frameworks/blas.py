@@ -7,28 +7,28 @@ import re
 
 from gpumend.model.code import target_order
 from gpumend.model.environment import BlasKernels, Framework
-from gpumend.probes.frameworks.context import Context
+from gpumend.probes.frameworks.installation import Installation
 
 _LIBRARIES = {"rocBLAS": "ROCBLAS_TENSILE_LIBPATH", "hipBLASLt": "HIPBLASLT_TENSILE_LIBPATH"}
 _TARGET = r"(gfx[0-9]+-(?:[0-9]+-)?generic|gfx[0-9a-f]{3,4})"
 
 
-def read_blas(context: Context, framework: Framework) -> tuple[BlasKernels, ...]:
+def read_blas(installation: Installation, framework: Framework) -> tuple[BlasKernels, ...]:
     found = []
     for title, variable in _LIBRARIES.items():
         name = title.lower()
         library = framework.library(f"lib{name}")
         if library is None or library.path is None:
             continue
-        beside = os.path.dirname(context.reader.realpath(library.path))
+        beside = os.path.dirname(installation.reader.realpath(library.path))
         places = [
             place
             for pattern in (f"{name}/library", f"{name}/*/library", "library")
-            for place in context.reader.glob(beside, pattern)
+            for place in installation.reader.glob(beside, pattern)
         ]
-        chosen = context.variables.get(variable)
+        chosen = installation.variables.get(variable)
         folder = chosen or next(iter(places), f"{beside}/{name}/library")
-        reader = context.reader.about("device-code" if title == "rocBLAS" else "library-code")
+        reader = installation.reader.about("device-code" if title == "rocBLAS" else "library-code")
         trial = reader.quietly()
         names = trial.names(folder)
         reader.adopt(trial.gaps)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 from gpumend import slashes
+from gpumend.knowledge import package_contents
 from gpumend.model.findings import Gap
 from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.reader import Reader
@@ -33,9 +34,11 @@ def distribution_at(folder: str, entry: str) -> Distribution | None:
 
 
 def read_requirements(reader: Reader, distribution: Distribution) -> list[str]:
-    """Its Requires-Dist lines, markers and all."""
+    """Reads its Requires-Dist lines, markers and all."""
     text = reader.text(f"{distribution.path}/METADATA", 1 << 16) or ""
-    return re.findall(r"(?m)^Requires-Dist: *(.*?)\r?$", re.split(r"\r?\n\r?\n", text)[0])
+    head = text.replace("\r\n", "\n").partition("\n\n")[0]
+    lines = (line for line in head.split("\n") if line.startswith("Requires-Dist:"))
+    return [line.partition(":")[2].lstrip(" ") for line in lines]
 
 
 class Site:
@@ -44,6 +47,7 @@ class Site:
         self.interpreter = interpreter
         self.listing: dict[str, list[str]] = {}
         self.unread: list[Gap] = []  # the places in its packages that could not be looked into
+        self._requirements: dict[Distribution, list[str]] = {}
         self._known: set[tuple[int, int] | None] = set()
         # Python passes over a folder that it may not read, and may find what it needs in another.
         self._further = reader.about("python-search")
@@ -64,7 +68,9 @@ class Site:
 
     def _path_entries(self, path: str) -> list[str]:
         """Folders that a .pth file adds, or that an editable install's finder points into."""
-        text = "" if self._further.is_folder(path) else self._further.text(path) or ""
+        if self._further.is_folder(path):
+            return []
+        text = self._further.text(path) or ""
         if path.endswith(".py"):
             return [folder for _, folder in re.findall(r"'(\w+)': '(/[^']*)/\1'", text)]
         entries = []
@@ -79,7 +85,7 @@ class Site:
 
     @cached_property
     def distributions(self) -> list[Distribution]:
-        """In import order."""
+        """Lists the installed distributions, in the order of the import path."""
         found: dict[tuple[str, str], Distribution] = {}
         for folder, names in self.listing.items():
             for entry in names:
@@ -94,22 +100,28 @@ class Site:
 
     def absent_binaries(self, distribution: Distribution | None, pattern: str) -> list[str]:
         """Files of that pattern which its installer recorded, and which are gone."""
-        text = self.reader.text(f"{distribution.path}/RECORD") if distribution else None
-        folder = os.path.dirname(distribution.path) if distribution else ""
+        if distribution is None:
+            return []
+        text = self.reader.text(f"{distribution.path}/RECORD")
+        folder = os.path.dirname(distribution.path)
         paths = (f"{folder}/{name}" for name in re.findall(rf"(?m)^({pattern}),", text or ""))
         return [path for path in paths if self.reader.is_absent(path)]
 
     def distribution(self, *names: str, beside: str | None = None) -> Distribution | None:
-        """The first of `names` that is installed; with `beside`, in that package's folder."""
+        """Finds the first that matches one of the patterns; with `beside`, by that package."""
         folder = os.path.dirname(beside) if beside else None
         for name in names:
+            is_plain = name.replace("-", "").isalnum()  # then no pattern need be compiled
             for found in self.distributions:
-                if re.fullmatch(name, found.name) and folder in (None, os.path.dirname(found.path)):
+                matches = name == found.name if is_plain else re.fullmatch(name, found.name)
+                if matches and folder in (None, os.path.dirname(found.path)):
                     return found
         return None
 
     def requirements(self, distribution: Distribution) -> list[str]:
-        return read_requirements(self.reader, distribution)
+        if distribution not in self._requirements:
+            self._requirements[distribution] = read_requirements(self.reader, distribution)
+        return self._requirements[distribution]
 
     def modules(self, name: str) -> Iterator[str]:
         """Each package or module of that name on the import path."""
@@ -138,7 +150,7 @@ class Site:
         patterns = (
             "nvidia/*/lib",
             "cusparselt/lib",
-            "torch/lib",
+            *package_contents.library_folders(),
             "_rocm_sdk_*/lib",
             "tensorrt*libs",
         )
@@ -162,19 +174,37 @@ def modules_in(folder: str, name: str, reader: Reader | None = None) -> Iterator
 
 def _site_folders(
     reader: Reader, interpreter: Interpreter, variables: Mapping[str, str]
-) -> Iterator[str]:
-    tag, prefix, base = interpreter.tag, interpreter.prefix, interpreter.base_prefix
-    if tag is None:
-        return
+) -> Iterable[str]:
+    """Lists the folders that Python's `site` module would add, whose layout differs by system."""
+    if interpreter.tag is None:
+        return ()
     if os.name == "nt":
-        user = variables.get("PYTHONUSERBASE") or f"{variables.get('APPDATA', '')}/Python"
-        own = [f"{user}/{tag.title().replace('.', '')}/site-packages"]
-        if store := re.search(r"PythonSoftwareFoundation\.Python\.[^/_]+_[^/]+", base or ""):
-            cache = f"{variables.get('LOCALAPPDATA')}/Packages/{store[0]}/LocalCache/local-packages"
-            own.append(own[0].replace(user, cache))
-        shared = [*own * (not variables.get("PYTHONNOUSERSITE")), f"{base}/Lib/site-packages"]
-        yield from [interpreter.site] * (prefix != base) + shared * interpreter.sees_system
+        return _windows_folders(interpreter, interpreter.tag, variables)
+    return _unix_folders(reader, interpreter, interpreter.tag, variables)
+
+
+def _windows_folders(
+    interpreter: Interpreter, tag: str, variables: Mapping[str, str]
+) -> Iterator[str]:
+    base = interpreter.base_prefix
+    if interpreter.prefix != base:
+        yield interpreter.site
+    if not interpreter.sees_system:
         return
+    if not variables.get("PYTHONNOUSERSITE"):
+        user = variables.get("PYTHONUSERBASE") or f"{variables.get('APPDATA', '')}/Python"
+        below = f"{tag.title().replace('.', '')}/site-packages"
+        yield f"{user}/{below}"
+        if store := re.search(r"PythonSoftwareFoundation\.Python\.[^/_]+_[^/]+", base or ""):
+            cache = f"{variables.get('LOCALAPPDATA')}/Packages/{store[0]}/LocalCache"
+            yield f"{cache}/local-packages/{below}"
+    yield f"{base}/Lib/site-packages"
+
+
+def _unix_folders(
+    reader: Reader, interpreter: Interpreter, tag: str, variables: Mapping[str, str]
+) -> Iterator[str]:
+    prefix, base = interpreter.prefix, interpreter.base_prefix
     if prefix != base or not interpreter.sees_system:  # Python 2's virtualenvs look like a base
         yield from (f"{prefix}/{lib}/{tag}/site-packages" for lib in ("lib", "lib64"))
     if not interpreter.sees_system:

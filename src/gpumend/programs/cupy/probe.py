@@ -1,76 +1,116 @@
-"""CuPy."""
+"""Reads an installation of CuPy."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import replace
 
-from gpumend.knowledge import cuda_libraries
-from gpumend.model.environment import Framework
+from gpumend.knowledge.package_contents import distributions_of
+from gpumend.model.environment import Framework, Need
+from gpumend.model.names import System
 from gpumend.model.versions import dotted, release
 from gpumend.probes.frameworks.blas import read_blas
-from gpumend.probes.frameworks.context import Context, Installation
-from gpumend.probes.frameworks.linking import Linker
+from gpumend.probes.frameworks.installation import Installation
+from gpumend.probes.frameworks.interface import ProgramProbe
+from gpumend.probes.frameworks.linker import Linked, Linker
 
-BUILT = "*core/core.*so"
 # Without NVRTC no kernel runs, and without cuBLAS no matrix product. The rest serve one module.
-ESSENTIAL = ("libnvrtc", "libcublas")
-OPTIONAL = ("libcurand", "libcufft", "libcusolver", "libcusparse")
+_LIBRARIES: dict[str, Need] = {
+    "libnvrtc": "opened",
+    "libcublas": "opened",
+    "libcurand": "optional",
+    "libcufft": "optional",
+    "libcusolver": "optional",
+    "libcusparse": "optional",
+}
 _PATHFINDER = "cuda-pathfinder"
 
 
-def describe(context: Installation, package: str, linked: str) -> Framework:
+class CupyProbe(ProgramProbe):
+    built = "*core/core.*{module}"
+
+    def read(self, linker: Linker, package: str) -> Framework:
+        installation, suffix = linker.installation, linker.module_suffix
+        is_windows = linker.system is System.WINDOWS
+        if is_windows:
+            linker.add_folders(_dll_folders(installation, package), "CuPy's folders")
+        path = installation.largest(package, linker.spelt(self.built))
+        core = linker.load(path or f"{package}/_core/core.{suffix}")
+        linked = list(core.needed if core else ())
+        runtime = installation.largest(f"{package}_backends", "cuda/api/runtime.*so")
+        if runtime and (loaded := linker.load(runtime)):
+            linked += loaded.needed
+        framework = _describe(installation, package, " ".join(linked))
+        _open_libraries(linker, framework, core, is_windows)
+        framework = linker.finish(framework)
+        kernels = installation.largest(package, f"cuda/cub.*{suffix}", f"cuda/thrust.*{suffix}")
+        return replace(
+            framework, code=installation.code(kernels), blas=read_blas(installation, framework)
+        )
+
+
+def _describe(installation: Installation, package: str, linked: str) -> Framework:
     """`linked` are the names of the libraries that it links to."""
     record = f"{package}/.data/_wheel.json"
-    built = re.search(r'"cuda":\s*"([0-9.]+)', context.reader.text(record) or "")
+    built = re.search(r'"cuda":\s*"([0-9.]+)', installation.reader.text(record) or "")
     own = f"cupy-cuda{built[1].replace('.', '')}.*" if built else "cupy"
-    distribution = context.site.distribution(
-        own, "(?:amd-)?cupy(?:-(?:cuda|rocm).*)?", beside=package
-    )
-    is_rocm = "libamdhip" in linked
-    soname = re.search(r"lib(?:cudart|amdhip64)\.so\.([0-9]+)", linked)
+    distribution = installation.site.distribution(own, distributions_of("cupy"), beside=package)
+    toolkit = built or re.search(r"lib(?:cudart|amdhip64)\.so\.([0-9]+)", linked)
     return Framework(
         name="cupy",
         version=distribution.version if distribution else "",
         distribution=distribution.name if distribution else "cupy",
         path=package,
-        backend="rocm" if is_rocm else "cuda",
-        toolkit=dotted(release(built[1] if built else soname[1] if soname else "")) or None,
+        backend="rocm" if "libamdhip" in linked else "cuda",
+        toolkit=dotted(release(toolkit[1] if toolkit else "")) or None,
         build_record=record if built else None,
     )
 
 
-def read(context: Context, package: str) -> Framework:
-    linker = Linker(context)
-    core = linker.load(context.largest(package, BUILT) or f"{package}/_core/core.so")
-    runtime = context.largest(f"{package}_backends", "cuda/api/runtime.*so")
-    loaded = linker.load(runtime) if runtime else None
-    linked = " ".join(name for x in (core, loaded) if x for name in x.linkage.needed)
-    framework = describe(context, package, linked)
+def _dll_folders(installation: Installation, package: str) -> list[str]:
+    chosen = [toolkit.root for toolkit in installation.toolkits if toolkit.selected_by]
+    folders = [f"{root}/{below}" for root in chosen for below in ("bin", "bin/x64")]
+    return [*folders, f"{package}/.data/lib", *installation.site.glob("cupy*.libs")]
+
+
+def _open_libraries(
+    linker: Linker, framework: Framework, core: Linked | None, is_windows: bool
+) -> None:
     version, cuda = release(framework.version), release(framework.toolkit)
-    if (
-        framework.backend == "cuda" and cuda and version >= (13,)
-    ):  # before that, the core links them all
-        for stem in (*ESSENTIAL, *OPTIONAL):
-            if name := cuda_libraries.soname(stem, cuda[0]):
-                if version >= (14,):
-                    _pathfinder(linker, name)
-                linker.dlopen(name, core, "opened" if stem in ESSENTIAL else "optional")
-    framework = linker.finish(framework)
-    code = context.code(context.largest(package, "cuda/cub.*so", "cuda/thrust.*so"))
-    return replace(framework, code=code, blas=read_blas(context, framework))
+    if framework.backend != "cuda" or not cuda or version < (13,):
+        return  # before version 13, the core links them all
+    pathfinder = _pathfinder_on_windows if is_windows else _pathfinder_on_linux
+    for stem, need in _LIBRARIES.items():
+        if name := linker.cuda_library(stem, cuda[0]):
+            if version >= (14,):
+                pathfinder(linker, name)
+            linker.open(name, core, need, from_python=True)
 
 
-def _pathfinder(linker: Linker, soname: str) -> None:
-    """Wheels, then the conda environment, then the loader's own search, then CUDA_PATH."""
-    context = linker.context
+def _pathfinder_on_linux(linker: Linker, soname: str) -> None:
+    """It tries wheels, the conda environment, the loader's own search, and then CUDA_PATH."""
+    installation = linker.installation
 
     def below(*variables: str) -> list[str]:
-        roots = filter(None, map(context.variables.get, variables))
-        reader = context.reader.about("toolkit")
+        roots = filter(None, map(installation.variables.get, variables))
+        reader = installation.reader.about("toolkit")
         return [path for root in roots for path in reader.glob(root, f"lib*/{soname}")]
 
-    early = [*context.site.glob(f"nvidia/*/lib/{soname}"), *below("CONDA_PREFIX")]
+    early = [*installation.site.glob(f"nvidia/*/lib/{soname}"), *below("CONDA_PREFIX")]
     linker.preload(early[:1], _PATHFINDER)
-    if not linker.process.attempt(soname):
+    if not linker.attempt(soname):
         linker.preload(below("CUDA_PATH", "CUDA_HOME")[:1], _PATHFINDER)
+
+
+def _pathfinder_on_windows(linker: Linker, name: str) -> None:
+    """It tries wheels, and then a search that includes PATH."""
+    from gpumend.binaries.dll_loader import file_in
+
+    site, reader = linker.installation.site, linker.installation.reader
+    folders = [*site.glob("nvidia/*/bin"), *site.glob("nvidia/*/bin/x86_64")]
+    copies = [path for folder in folders if (path := file_in(folder, name, reader))]
+    linker.preload(copies[:1], _PATHFINDER)
+    linker.attempt(name)
+
+
+PART = CupyProbe()

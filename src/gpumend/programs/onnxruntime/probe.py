@@ -1,81 +1,94 @@
-"""ONNX Runtime and its GPU execution providers."""
+"""Reads ONNX Runtime and its GPU execution providers."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import replace
 
-from gpumend.model import requirements
 from gpumend.model.environment import Backend, Framework
+from gpumend.model.names import System
 from gpumend.model.versions import release
 from gpumend.probes.frameworks.blas import read_blas
-from gpumend.probes.frameworks.context import Context, Installation
-from gpumend.probes.frameworks.linking import Linker
+from gpumend.probes.frameworks.interface import ProgramProbe
+from gpumend.probes.frameworks.linker import Linker
 
-BUILT = "capi/onnxruntime_pybind11_state*"
-_PROVIDER = "libonnxruntime_providers_{}.so"
 _PROVIDERS: dict[str, Backend] = {"cuda": "cuda", "rocm": "rocm", "migraphx": "rocm"}
 
 
-def describe(context: Installation, package: str, file: str) -> tuple[Framework, str | None]:
-    """With the name of its GPU provider. `file` is the pattern of a provider's file name."""
-    capi = f"{package}/capi"
-    record = f"{capi}/build_and_package_info.py"
-    info = dict(re.findall(r"""(?m)^(\w+) *= *['"]([^'"]+)""", context.reader.text(record) or ""))
-    providers = {name: f"{capi}/{file.format(name)}" for name in _PROVIDERS}
-    kind = next((name for name, path in providers.items() if context.reader.exists(path)), None)
+class OnnxRuntimeProbe(ProgramProbe):
+    built = "capi/onnxruntime_pybind11_state*"
+
+    def read(self, linker: Linker, package: str) -> Framework:
+        installation = linker.installation
+        framework, kind = _describe(linker, package)
+        usual = f"{package}/capi/onnxruntime_pybind11_state.{linker.module_suffix}"
+        module = linker.load(installation.largest(package, self.built) or usual)
+        if kind is None:
+            return linker.finish(framework)
+        path = _provider(linker, package, kind)
+        provider = linker.open(path, module)
+        if kind == "cuda":
+            framework = _with_versions(framework, " ".join(provider.needed if provider else ()))
+            if cudnn := _opened_cudnn(linker, framework):
+                linker.open(cudnn, provider)
+        framework = linker.finish(framework)
+        code = installation.code(path) if provider and kind != "migraphx" else None
+        return replace(framework, code=code, blas=read_blas(installation, framework))
+
+
+def _provider(linker: Linker, package: str, kind: str) -> str:
+    return f"{package}/capi/{linker.library_file.format(f'onnxruntime_providers_{kind}')}"
+
+
+def _describe(linker: Linker, package: str) -> tuple[Framework, str | None]:
+    """Gives what its records tell, and the name of its GPU provider."""
+    installation, reader = linker.installation, linker.installation.reader
+    record = f"{package}/capi/build_and_package_info.py"
+    info = dict(re.findall(r"""(?m)^(\w+) *= *['"]([^'"]+)""", reader.text(record) or ""))
+    providers = {kind: _provider(linker, package, kind) for kind in _PROVIDERS}
+    kind = next((name for name, path in providers.items() if reader.exists(path)), None)
     # The CPU package overwrites the record and the main module, and leaves the provider behind.
     named = info.get("package_name")
     if named == "onnxruntime":
         kind = None
     elif named == "onnxruntime-gpu":
         kind = "cuda"
-    names = [re.escape(named)] if named else ["onnxruntime-(?:gpu|rocm|migraphx)"] if kind else []
-    distribution = context.site.distribution(*names, "onnxruntime(?:-.*)?", beside=package)
-    lines = context.site.requirements(distribution) if distribution else []
-    is_unread = context.reader.any_exists(list(providers.values())) is None
+    names = ["onnxruntime(?:-.*)?"]
+    if named:
+        names.insert(0, re.escape(named))
+    elif kind:
+        names.insert(0, "onnxruntime-(?:gpu|rocm|migraphx)")
+    distribution = installation.site.distribution(*names, beside=package)
+    framework = installation.describe("onnxruntime", package, distribution)
+    is_unread = reader.any_exists(list(providers.values())) is None
     without_provider: Backend | None = None if is_unread else "cpu"
-    framework = Framework(
-        name="onnxruntime",
-        version=info.get("__version__") or (distribution.version if distribution else ""),
-        distribution=distribution.name if distribution else "onnxruntime",
-        path=package,
+    framework = replace(
+        framework,
+        version=info.get("__version__") or framework.version,
         backend=_PROVIDERS[kind] if kind else without_provider,
         toolkit=info.get("cuda_version") or info.get("rocm_version"),
-        build_record=record if info else capi,
-        pins=tuple(
-            str(pin) for pin in map(requirements.parse, lines) if pin.name.startswith("nvidia-")
-        ),
+        build_record=record if info else f"{package}/capi",
     )
     return framework, kind
 
 
-def with_versions(framework: Framework, linked: str, cuda: str, cudnn: str) -> Framework:
-    """`cuda` and `cudnn` match what stands before the major version in a linked library's name."""
-    toolkit = re.search(f"{cuda}([0-9]+)", linked)
+def _with_versions(framework: Framework, linked: str) -> Framework:
+    """Adds the versions of CUDA and cuDNN that the names of the linked libraries show."""
+    toolkit = re.search(r"(?:libcudart\.so\.|cublas64_)([0-9]+)", linked)
+    if toolkit and not framework.toolkit:
+        framework = replace(framework, toolkit=toolkit[1])
     pinned = next((pin for pin in framework.pins if "cudnn" in pin), "")
-    major = re.search(f"{cudnn}([0-9]+)", linked) or re.search(r"=([0-9]+)", pinned)
-    return replace(
-        framework,
-        toolkit=framework.toolkit or (toolkit[1] if toolkit else None),
-        cudnn=major[1] if major else None,
-    )
+    major = re.search(r"cudnn(?:\.so\.|64_)([0-9]+)", linked) or re.search(r"=([0-9]+)", pinned)
+    return replace(framework, cudnn=major[1] if major else None)
 
 
-def read(context: Context, package: str) -> Framework:
-    capi, linker = f"{package}/capi", Linker(context)
-    framework, kind = describe(context, package, _PROVIDER)
-    module = linker.load(context.largest(package, BUILT) or f"{capi}/onnxruntime_pybind11_state.so")
-    if kind is None:
-        return linker.finish(framework)
-    path = f"{capi}/{_PROVIDER.format(kind)}"
-    provider = linker.dlopen(path, module)
-    linked = " ".join(provider.linkage.needed if provider else ())
-    if kind == "cuda":
-        framework = with_versions(framework, linked, r"libcudart\.so\.", r"libcudnn\.so\.")
-        # From 1.28 cuDNN is opened at the first convolution, where it used to be linked.
-        if framework.cudnn and release(framework.version) >= (1, 28):
-            linker.dlopen(f"libcudnn.so.{framework.cudnn}", provider)
-    framework = linker.finish(framework)
-    code = context.code(path) if provider and kind != "migraphx" else None
-    return replace(framework, code=code, blas=read_blas(context, framework))
+def _opened_cudnn(linker: Linker, framework: Framework) -> str | None:
+    if not framework.cudnn:
+        return None
+    if linker.system is System.WINDOWS:
+        return f"cudnn64_{framework.cudnn}.dll"
+    # From 1.28 cuDNN is opened at the first convolution, where it used to be linked.
+    return f"libcudnn.so.{framework.cudnn}" if release(framework.version) >= (1, 28) else None
+
+
+PART = OnnxRuntimeProbe()

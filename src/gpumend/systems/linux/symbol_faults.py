@@ -14,16 +14,16 @@ from gpumend.binaries.loader import Loaded, Process
 from gpumend.binaries.symbols import imported_symbols, undefined
 from gpumend.knowledge import cuda_libraries
 from gpumend.model.environment import SymbolFault
-from gpumend.probes.frameworks.context import Context
+from gpumend.probes.frameworks.installation import Installation
 
 _SHOWN = 5
 
 
 def symbol_faults(
-    context: Context, process: Process, displaced: dict[str, str], suspects: set[str]
+    installation: Installation, process: Process, displaced: dict[str, str], suspects: set[str]
 ) -> tuple[SymbolFault, ...]:
     """`displaced` maps a loaded file to the copy that it displaces. One fault for each provider."""
-    reader = context.reader.about("symbols")
+    reader = installation.reader.about("symbols")
     faults: dict[str, SymbolFault] = {}
     for consumer, provider, versions in process.version_failures():
         better = displaced.get(provider.path)
@@ -36,7 +36,7 @@ def symbol_faults(
         return tuple(faults.values())  # a library that could not be read may define any symbol
     imports: dict[str, list[str]] = {}
     for provider in process.loaded:
-        if provider.path not in faults and _suspect(context, provider, displaced, suspects):
+        if provider.path not in faults and _suspect(installation, provider, displaced, suspects):
             with reader.guard(provider.path):
                 for fault in _unresolved(process, provider, displaced.get(provider.path), imports):
                     faults[provider.path] = fault
@@ -44,7 +44,9 @@ def symbol_faults(
     return tuple(faults.values())
 
 
-def _suspect(context: Context, library: Loaded, displaced: dict[str, str], stems: set[str]) -> bool:
+def _suspect(
+    installation: Installation, library: Loaded, displaced: dict[str, str], stems: set[str]
+) -> bool:
     name = library.linkage.soname or os.path.basename(library.path)
     if library.path in displaced:
         # Where symbols are versioned release by release, the versions have settled it.
@@ -54,7 +56,7 @@ def _suspect(context: Context, library: Loaded, displaced: dict[str, str], stems
     # cuSPARSE imports names that carry nvJitLink's minor version, which its wheel does not pin.
     if cuda_libraries.stem(name) in {*stems, "libnvJitLink"}:
         return True
-    return os.path.dirname(os.path.normpath(library.path)) not in context.site.library_folders
+    return os.path.dirname(os.path.normpath(library.path)) not in installation.site.library_folders
 
 
 def _unresolved(

@@ -1,0 +1,17 @@
+"""Tells the shared probes where Windows' loader looks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from gpumend.binaries.dll_loader import DllSearch
+from gpumend.probes.system_loader import SystemLoader
+from gpumend.systems.windows.host import read_dll_search
+
+
+class WindowsLoader(SystemLoader):
+    def dll_search(self, variables: Mapping[str, str]) -> DllSearch:
+        return read_dll_search(variables)
+
+
+PART = WindowsLoader()
