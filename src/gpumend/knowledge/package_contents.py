@@ -43,10 +43,6 @@ def _listed(key: str) -> tuple[str, ...]:
     return tuple(item for row in _rows("packaging") for item in row.get(key, ()))
 
 
-def _mapped(key: str) -> dict[str, Any]:
-    return {name: value for row in _rows("packaging") for name, value in row.get(key, {}).items()}
-
-
 def distributions_of(program: str) -> str:
     """Gives a pattern for the distributions that hold the program's module."""
     patterns = (row["own"] for row in _own_rows(program, "packaging") if "own" in row)
@@ -55,7 +51,7 @@ def distributions_of(program: str) -> str:
 
 @cache
 def _known_packages() -> re.Pattern[str]:
-    """Compiles one pattern for all, which is quicker. A program's own are in a group of its name."""
+    """One pattern for all compiles fastest. A program's own packages are a group of its name."""
     own = (f"(?P<{name}>{distributions_of(name)})" for name in registry.PROGRAMS)
     return re.compile("|".join([*own, *_listed("related")]))
 
@@ -80,7 +76,8 @@ def bears_on_gpus_in_conda(package: str) -> bool:
 
 
 def conda_names(distribution: str) -> tuple[str, ...]:
-    return tuple(_mapped("conda_names").get(distribution, [distribution]))
+    known = (row.get("conda_names", {}).get(distribution) for row in _rows("packaging"))
+    return tuple(next(filter(None, known), [distribution]))
 
 
 def library_folders() -> tuple[str, ...]:
@@ -91,9 +88,11 @@ def gpu_extras() -> tuple[str, ...]:
     return _listed("gpu_extras")
 
 
-@cache
-def other_code() -> dict[str, str]:
-    return _mapped("other_code")
+def other_code(distribution: str) -> dict[str, str]:
+    """A program may be split into several distributions, so any with its name in theirs counts."""
+    programs = (name for name in registry.PROGRAMS if name in distribution)
+    rows = (row for name in programs for row in _own_rows(name, "packaging"))
+    return {folder: files for row in rows for folder, files in row.get("other_code", {}).items()}
 
 
 def is_opened_by_path(library: str) -> bool:

@@ -74,7 +74,7 @@ def _framework(python: Linker, name: str) -> Framework | None:
         reader.names(package)
         reader.gap(package, "it does not look like a complete installation")
         return Framework(name, path=package)
-    sources = [path for path in _in_current_folder(name) if not reader.glob(path, built)]
+    sources = [path for path in _in_current_folder(reader, name) if not reader.glob(path, built)]
     first = [*sources, *installed][0]
     with _surviving_bugs(reader, package):
         framework = probe.read(python.for_program(name), package)
@@ -82,9 +82,9 @@ def _framework(python: Linker, name: str) -> Framework | None:
     return Framework(name, path=package)
 
 
-def _in_current_folder(name: str) -> list[str]:
+def _in_current_folder(reader: Reader, name: str) -> list[str]:
     try:
-        return list(modules_in(os.getcwd(), name))
+        return list(modules_in(reader.current_folder(), name, reader.quietly()))
     except OSError:
         return []
 

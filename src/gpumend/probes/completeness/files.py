@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import os
+import stat
 import warnings
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from gpumend.binaries.elf import Elf
+from gpumend.binaries.mounts import MOUNTS
 from gpumend.binaries.source import Malformed, open_source
 from gpumend.model.environment import DamagedFile, FileState
 from gpumend.probes.completeness.records import RecordedFiles
@@ -17,16 +21,16 @@ def is_binary(path: str) -> bool:
 
 
 def damaged_files(reader: Reader, contents: RecordedFiles) -> list[DamagedFile]:
-    """Those that may not be read leave one gap between them."""
+    """Finds the damaged files. Those that may not be read leave one gap between them."""
     site, quiet = contents.package.site, reader.quietly()
     damaged = []
-    for name, recorded in contents.sizes.items():
+    for name in _doubtful(reader, contents):
+        recorded = contents.sizes[name]
         if recorded == 0 or "\0" in name:  # Python does as well without an empty __init__.py
             continue
         path = f"{site}/{name}"
         state: FileState | None = None
         try:
-            # No listing tells a size, so one call for each file is the least that it takes.
             size = reader.stat(path).st_size
             if recorded is None or size < recorded:
                 state = _shortened(quiet, path, size, recorded)
@@ -40,6 +44,32 @@ def damaged_files(reader: Reader, contents: RecordedFiles) -> list[DamagedFile]:
     return damaged
 
 
+def _doubtful(reader: Reader, contents: RecordedFiles) -> Iterable[str]:
+    """Passes quickly over the files that are plainly whole, where all are on local disks.
+
+    No listing tells a size, so it takes one call for each file. The reader's care for links and
+    mounts would double the cost of each, and so it is spent on the folders alone.
+    """
+    site = contents.package.site
+    folders = {name.rpartition("/")[0] for name in contents.sizes}
+    with suppress(OSError, ValueError):
+        if reader.is_live and not any(MOUNTS.watched(f"{site}/{folder}") for folder in folders):
+            return reader.call(_differing, site, contents.sizes)
+    return contents.sizes
+
+
+def _differing(site: str, sizes: Mapping[str, int | None]) -> list[str]:
+    names = []
+    for name, recorded in sizes.items():
+        try:
+            status = os.lstat(f"{site}/{name}")
+            if status.st_size != recorded or stat.S_ISLNK(status.st_mode):
+                names.append(name)
+        except OSError:
+            names.append(name)
+    return names
+
+
 def _absent(reader: Reader, path: str) -> FileState | None:
     if path.endswith(".py") and reader.exists(f"{path}c"):  # bytecode in place of its source
         return None
@@ -51,7 +81,7 @@ def _shortened(reader: Reader, path: str, size: int, recorded: int | None) -> Fi
     if is_binary(path):
         if size == 0:
             return "empty"
-        return None if _is_whole_binary(reader.root + path) else "truncated"
+        return None if _is_whole_binary(reader, path) else "truncated"
     if recorded is None:
         return None
     if size == 0:
@@ -60,9 +90,9 @@ def _shortened(reader: Reader, path: str, size: int, recorded: int | None) -> Fi
     return None if source is None or _is_whole_source(source) else "truncated"
 
 
-def _is_whole_binary(path: str) -> bool:
+def _is_whole_binary(reader: Reader, path: str) -> bool:
     try:
-        with open_source(path) as source:
+        with open_source(path, reader) as source:
             if path.endswith((".dll", ".pyd")):
                 from gpumend.binaries import pe
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from gpumend.knowledge import package_contents
@@ -13,6 +13,7 @@ from gpumend.model.environment import Package
 from gpumend.probes.python.site import Distribution, normalise
 from gpumend.probes.reader import Reader
 
+_NONE: Mapping[str, str] = {}
 _MAX_RECORD = 1 << 28
 _CODE = (".py", ".so", ".pyd", ".dll")
 
@@ -25,57 +26,61 @@ class RecordedFiles(NamedTuple):
     conda_build: str | None = None
 
 
-def _is_code(path: str) -> bool:
+def _is_code(path: str, other_code: Mapping[str, str]) -> bool:
     """Bytecode, stubs, static libraries, scripts and tests are often removed on purpose."""
     if path.endswith(_CODE) or ".so." in path:
         return "/tests/" not in path and not path.startswith(("../", "tests/"))
-    return any(
-        folder in path and re.fullmatch(pattern, path.partition(folder)[2])
-        for folder, pattern in package_contents.other_code().items()
-    )
+    for folder, pattern in other_code.items():
+        if folder in path and re.fullmatch(pattern, path.partition(folder)[2]):
+            return True
+    return False
 
 
 def read_contents(reader: Reader, prefix: str, distribution: Distribution) -> list[RecordedFiles]:
     installer = reader.quietly().text(f"{distribution.path}/INSTALLER", 32) or ""
+    other_code = package_contents.other_code(distribution.name)
     # A conda recipe may move or drop files after pip has written RECORD.
     if installer in ("conda", ""):
         names = package_contents.conda_names(distribution.name)
-        from_conda = list(read_conda(reader, prefix, names, distribution.version))
+        from_conda = list(read_conda(reader, prefix, names, distribution.version, other_code))
         if from_conda or installer == "conda":
             return from_conda
     site = os.path.dirname(distribution.path)
     package = Package(distribution.name, distribution.version, site, installer)
     text = reader.text(f"{distribution.path}/RECORD", _MAX_RECORD)
-    return [RecordedFiles(package, parse_record(text or ""))]
+    return [RecordedFiles(package, parse_record(text or "", other_code))]
 
 
-def parse_record(text: str) -> dict[str, int | None]:
+def parse_record(text: str, other_code: Mapping[str, str] = _NONE) -> dict[str, int | None]:
     """Reads the files of code from a RECORD, whose lines are a path, a hash and a size.
 
-    The csv module would take as long as all the rest of this probe. Only the path can be quoted.
+    `other_code` is as in `package_contents`. The csv module would take a quarter of this probe's
+    time, most of it on the hashes, and no field but the path is ever quoted.
     """
     lines = text.replace("\r", "").split("\n")
     # Four in five of a framework's lines are headers, tests or bytecode, and need not be parsed.
     kept = [x for x in lines if ".h," not in x and "/tests/" not in x and ".pyc," not in x]
-    for folder in package_contents.other_code():
-        if folder in text:
-            kept += [line for line in lines if folder in line]
+    for folder in other_code:
+        kept += [line for line in lines if folder in line]
     sizes: dict[str, int | None] = {}
     for line in kept:
         fields = line.rsplit(",", 2)
-        if len(fields) == 3:
-            path, _, size = fields
-            if path[:1] == '"':
-                path = path[1:-1].replace('""', '"')
-            if _is_code(path):
-                sizes[path] = int(size) if size.isdecimal() else None
+        path, size = fields[0], fields[-1]
+        if '"' in path:
+            path = path[1:-1].replace('""', '"')
+        if len(fields) == 3 and _is_code(path, other_code):
+            sizes[path] = int(size) if size.isdecimal() else None
     return sizes
 
 
 def read_conda(
-    reader: Reader, prefix: str, names: tuple[str, ...], version: str = ""
+    reader: Reader,
+    prefix: str,
+    names: tuple[str, ...],
+    version: str = "",
+    other_code: Mapping[str, str] = _NONE,
 ) -> Iterator[RecordedFiles]:
-    """conda's packages of those names and, if one is given, of that version."""
+    """Reads conda's packages of those names and, if one is given, of that version."""
     for entry in reader.quietly().names(f"{prefix}/conda-meta"):
         name, _, rest = entry.rpartition("-")[0].rpartition("-")
         if normalise(name) not in names or not entry.endswith(".json"):
@@ -89,7 +94,11 @@ def read_conda(
             sizes = {
                 row["_path"]: int(row["size_in_bytes"]) for row in rows if "size_in_bytes" in row
             }
-            files = {file: sizes.get(file) for file in record.get("files", ()) if _is_code(file)}
+            files = {
+                file: sizes.get(file)
+                for file in record.get("files", ())
+                if _is_code(file, other_code)
+            }
         except (ValueError, LookupError, TypeError, AttributeError):
             reader.gap(path, "it is not a record of conda's")
             continue

@@ -9,6 +9,7 @@ from gpumend import slashes
 from gpumend.model.environment import Extension, Framework
 from gpumend.probes.frameworks.installation import Installation
 from gpumend.probes.frameworks.linker import Linker
+from gpumend.probes.variables import program_files
 from gpumend.programs.torch.extensions import COMPANIONS, describe_extension
 from gpumend.zluda.copies import read_staged
 
@@ -36,7 +37,7 @@ def _folders(installation: Installation, framework: Framework) -> list[str]:
     folders = [f"{framework.path}/lib"]
     folders += [f"{p}/Library/bin" for p in (interpreter.prefix, interpreter.base_prefix)]
     folders += [f"{interpreter.prefix}/bin", *installation.site.glob("_rocm_sdk_*/bin")]
-    programs, cuda = variables.get("PROGRAMFILES", "C:/Program Files"), framework.toolkit
+    programs, cuda = program_files(variables), framework.toolkit
     tools = variables.get("NVTOOLSEXT_PATH", f"{programs}/NVIDIA Corporation/NvToolsExt")
     if cuda and not any(reader.glob(folder, "cudart64*.dll") for folder in folders):
         usual = f"{programs}/NVIDIA GPU Computing Toolkit/CUDA/v{cuda}"

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import importlib
 from dataclasses import replace
-from functools import partial
 
 from gpumend import trace
 from gpumend.binaries.loader import Process
 from gpumend.model.environment import Environment
 from gpumend.model.facts import Facts
 from gpumend.model.machine import HostCompiler, Kernel, Toolkit
-from gpumend.probes.environment import Probe, read_environment
-from gpumend.probes.frameworks.context import Context
+from gpumend.probes.environment import read_environment
+from gpumend.probes.frameworks.installation import Installation
 from gpumend.probes.interfaces import Examination
 from gpumend.probes.library_search import LibrarySearch
 from gpumend.probes.linux_kernel import kernel_installed
@@ -24,6 +22,7 @@ from gpumend.systems.linux import modules
 from gpumend.systems.linux.holders import with_named_holders
 from gpumend.systems.linux.host import read_host
 from gpumend.systems.linux.kernel_log import read_events
+from gpumend.systems.linux.linking import GlibcLinker
 from gpumend.systems.linux.nodes import read_nodes
 from gpumend.systems.linux.pci import read_bus
 from gpumend.systems.linux.presence import Inquiries, completed_cards, vendors_in_use
@@ -72,18 +71,9 @@ def _environment(
     elsewhere: LibrarySearch,
     toolkits: tuple[Toolkit, ...],
 ) -> Environment:
-    reader, settings = examination.reader.about("framework"), examination.settings
-
-    def probe(name: str) -> Probe:
-        own = settings.variables(examination.variables, name)
-        context = Context(reader, own, site, python, elsewhere, toolkits, settings, name)
-        module = importlib.import_module(f"gpumend.programs.{name}.probe")
-        return Probe(module.BUILT, partial(module.read, context))
-
-    lacking = [failure.name for failure in python.failures if not failure.unread]
-    for failure in python.failures:
-        note_unread(reader, python.unread, failure.unread)
-    return read_environment(reader, site, settings, probe, lacking)
+    reader = examination.reader.about("framework")
+    installation = Installation(reader, examination.variables, site, toolkits, examination.settings)
+    return read_environment(GlibcLinker(installation, python, elsewhere))
 
 
 def _kernel(reader: Reader, facts: Facts) -> Kernel:

@@ -19,7 +19,8 @@ from gpumend.probes.frameworks.installation import Installation
 from gpumend.probes.frameworks.linker import Linked, Linker
 from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.reader import Reader, note_unread
-from gpumend.systems.windows.host import program_files, read_dll_search
+from gpumend.probes.variables import program_files
+from gpumend.systems.windows.host import read_dll_search
 
 _CONDA = ("bin", "Scripts", "Library/bin", "Library/usr/bin", "Library/mingw-w64/bin")
 _BELOW_A_ROOT = ("bin", "bin/x64", "bin/*.*", "bin/*.*/x64")

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 
 from gpumend import trace, win32
 from gpumend.binaries.dll_loader import DllSearch
 from gpumend.model.environment import Environment
 from gpumend.model.facts import Facts
 from gpumend.model.machine import Gpu, Host, Toolkit
-from gpumend.model.names import FoundBy
-from gpumend.probes.environment import Probe, read_environment
-from gpumend.probes.frameworks.context import Installation
+from gpumend.probes.environment import read_environment
+from gpumend.probes.frameworks.installation import Installation
 from gpumend.probes.interfaces import Cards, Examination, SystemProbe, vendor_probe
 from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.python.settings import Settings
@@ -22,10 +20,9 @@ from gpumend.probes.reader import Reader
 from gpumend.probes.variables import read_variables
 from gpumend.registry import VENDORS
 from gpumend.systems.windows.adapters import read_adapters
-from gpumend.systems.windows.frameworks import PROBES
 from gpumend.systems.windows.host import read_dll_search, read_host
 from gpumend.systems.windows.interpreter import describe, registered_pythons
-from gpumend.systems.windows.linking import DllLinker, python_process
+from gpumend.systems.windows.linking import DllLinker
 from gpumend.systems.windows.toolkits import read_toolkits
 
 _IGNORED_HERE = ("HSA_", "ROCR_", "LD_", "GLIBC_")  # HIP does not run on ROCr on Windows
@@ -61,19 +58,8 @@ def _environment(
     toolkits: tuple[Toolkit, ...],
 ) -> Environment:
     site = Site(reader.about("environment"), interpreter, variables)
-    reader, python = reader.about("framework"), python_process(search, interpreter, reader)
-
-    def probe(name: str) -> Probe:
-        own = settings.variables(variables, name)
-        linker = DllLinker(Installation(reader, own, site), python, toolkits)
-        linker.process.search = read_dll_search(own)
-        given = set(search.path)
-        added = [folder for folder in linker.process.search.path if folder not in given]
-        linker.add_folders(added, "gpumend's settings", FoundBy.SETTINGS)
-        built, read = PROBES[name]
-        return Probe(built, partial(read, linker))
-
-    return read_environment(reader, site, settings, probe)
+    installation = Installation(reader.about("framework"), variables, site, toolkits, settings)
+    return read_environment(DllLinker(installation, search))
 
 
 class WindowsProbe(SystemProbe):
