@@ -48,7 +48,7 @@ def ending(status: int) -> str:
 
 
 class ProcessGroup:
-    """A child with all that it starts, out of the reach of Ctrl-C, which is ours to answer."""
+    """Holds a child and all that it starts. Ctrl-C does not reach them; gpumend answers it."""
 
     def __init__(self, command: Sequence[str], **options: Any) -> None:
         apart: Any = (

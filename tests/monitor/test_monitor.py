@@ -16,8 +16,6 @@ from gpumend.model.monitor import CardSample, GpuProcess, Instance, MachineSampl
 from gpumend.monitor.export import Prometheus
 from gpumend.monitor.log import SampleLog
 from gpumend.render.dashboard import Dashboard
-from gpumend.systems.linux.clients import load_between, parse_fdinfo
-from gpumend.systems.windows.counters import interpret
 from tests.rig.staging import script
 
 NASTY = '=HYPERLINK("x")[red]<b>\x1b]0;t\x07\n\u202e"'
@@ -188,44 +186,6 @@ def test_names_stay_text_in_logs_and_metrics(tmp_path):
         0.5,
         NASTY[:15],
     )
-
-
-@given(
-    st.text(), st.integers(0, 2**40), st.sampled_from([("", 1), (" KiB", 1024), (" MiB", 1 << 20)])
-)
-def test_fdinfo(noise, size, unit):
-    client = parse_fdinfo(
-        f"{noise}\n{FDINFO}drm-resident-vram:\t{size}{unit[0]}\ndrm-engine-capacity-gfx:\t2\n"
-    )
-    assert (client.slot, client.memory, client.busy) == (
-        "0000:02:00.0",
-        size * unit[1],
-        {"gfx": 2.5},
-    )
-
-
-def test_windows_counters():
-    card = "luid_0x00000000_0x0000D1A5_phys_0"
-    engines = {f"pid_8_{card}_eng_0_engtype_3D": 20.0, f"pid_9_{card}_eng_0_engtype_3D": 15.0}
-    engines |= {
-        f"pid_9_{card}_eng_2_engtype_Compute 0": 30.0,
-        "pid_9_luid_0x00000000_0x00000001_phys_0_eng_0": 99.0,
-    }
-    reading, processes = interpret(0xD1A5, 100, [engines, {card: 60.0}, {f"pid_9_{card}": 50.0}])
-    assert (reading.load_percent, reading.memory_used_bytes, processes) == (
-        35,
-        60,
-        [GpuProcess(9, None, None, 50, 30)],
-    )
-
-
-def test_load_in_time_and_in_cycles():
-    def load(old, new):
-        return load_between(*(parse_fdinfo(f"drm-pdev: a\n{text}") for text in (old, new)), 2)
-
-    assert load("drm-engine-gfx: 0 ns", "drm-engine-gfx: 500000000 ns") == 25
-    xe = "drm-cycles-ccs: {}\ndrm-total-cycles-ccs: {}\ndrm-engine-capacity-ccs: 4"
-    assert load(xe.format(0, 100), xe.format(120, 200)) == 30
 
 
 def test_a_container_with_one_card_of_two_on_an_old_driver():

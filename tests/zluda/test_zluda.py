@@ -106,10 +106,10 @@ def test_the_calls_into_libtorch_work_on_the_real_one():
     code = f"""
 import ctypes, sys, numpy
 from gpumend.measure.numerics.library_cases import case
-from gpumend.workloads import cuda_libraries as w
+from gpumend.programs.torch import libtorch_worker as w
 library, wanted = ctypes.CDLL({str(library)!r}), case("libtorch", numpy.random.default_rng(0))
 assert hasattr(library, w._DEVICE_COUNT[1])
-print(w.torch_product(library, "cpu", wanted.inputs, *wanted.sizes).hex())"""
+print(w.product(library, "cpu", wanted.inputs, *wanted.sizes).hex())"""
     found = np.frombuffer(bytes.fromhex(run(sys.executable, "-c", code).stdout), np.float32)
     assert (found == case("libtorch", np.random.default_rng(0)).expected.ravel()).all()
 

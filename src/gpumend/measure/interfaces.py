@@ -11,6 +11,14 @@ from gpumend.model.machine import Gpu, KernelEvent
 
 
 @dataclass(frozen=True)
+class NativeLibrary:
+    """A program's C++ distribution, which `zluda check` tries where one is installed."""
+
+    title: str
+    worker: str  # the full name of a module that multiplies two matrices with it
+
+
+@dataclass(frozen=True)
 class ProgramMeasuring:
     """Describes a program's worker, and the advice that goes with its results.
 
@@ -29,6 +37,7 @@ class ProgramMeasuring:
     memory_share_variable: str | None = None
     # Whether a run on ZLUDA turns some of its features off.
     is_guarded_on_zluda: bool = False
+    native_library: NativeLibrary | None = None
     # How to avoid the fused attention kernels.
     plain_attention: str | None = None
     # How to avoid an operator that fails in every type.

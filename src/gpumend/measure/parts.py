@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gpumend import registry
-from gpumend.measure.interfaces import ProgramMeasuring, VendorMeasuring
+from gpumend.measure.interfaces import NativeLibrary, ProgramMeasuring, VendorMeasuring
 from gpumend.model.errors import InputError
 from gpumend.model.machine import Gpu
 from gpumend.model.names import Vendor
@@ -32,6 +32,11 @@ def of_framework(name: str) -> ProgramMeasuring:
         usable = ", ".join([*programs_with_workers(), *BARE_KERNELS])
         raise InputError(f"--framework: gpumend cannot compute with {name}; it can with {usable}")
     return part
+
+
+def native_libraries() -> list[NativeLibrary]:
+    offered = (of_framework(name).native_library for name in programs_with_workers())
+    return [library for library in offered if library]
 
 
 def of_vendor(vendor: Vendor) -> VendorMeasuring:

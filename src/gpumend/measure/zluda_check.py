@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from gpumend.children import Child, WorkerFailure
 from gpumend.diagnose import phrases
+from gpumend.measure import parts
 from gpumend.measure.devices import Choice
 from gpumend.measure.numerics.judge import Judgement, judge
 from gpumend.measure.numerics.library_cases import case
@@ -27,24 +30,28 @@ from gpumend.zluda import rules as zluda
 _LIBRARIES = (*zluda_libraries.ESSENTIAL, "cuBLASLt", "cuSPARSE", "cuFFT", "cuDNN")
 
 
-def _compute(run: ZludaRun, library: str, seconds: float) -> tuple[Judgement, str | None]:
+class _Check(NamedTuple):
+    title: str
+    worker: str
+    arguments: dict[str, str]
+
+
+def _checks(run: ZludaRun) -> Iterator[_Check]:
+    for title in _LIBRARIES:
+        yield _Check(title, "gpumend.workloads.cuda_libraries", {"library": title.lower()})
+    if run.libtorch:
+        for library in parts.native_libraries():
+            yield _Check(library.title, library.worker, {"folder": run.libtorch.folder})
+
+
+def _compute(run: ZludaRun, check: _Check, seconds: float) -> tuple[Judgement, str | None]:
     """Also gives the device's name. Each library gets a child, so that none spoils the next."""
-    wanted = case(library.lower(), np.random.default_rng(0))
-    child = Child(
-        sys.executable,
-        "gpumend.workloads.cuda_libraries",
-        {**os.environ, **run.for_worker()},
-        run.through_launcher,
-    )
-    options = {"folder": run.libtorch.folder} if run.libtorch and library == "LibTorch" else {}
+    wanted = case(check.title.lower(), np.random.default_rng(0))
+    variables = {**os.environ, **run.for_worker()}
+    child = Child(sys.executable, check.worker, variables, run.through_launcher)
     try:
         reply, blobs = child.call(
-            "compute",
-            seconds,
-            wanted.inputs,
-            library=library.lower(),
-            sizes=wanted.sizes,
-            **options,
+            "compute", seconds, wanted.inputs, sizes=wanted.sizes, **check.arguments
         )
     except WorkerFailure as failure:
         outcome: Outcome = "hung" if failure.kind == "hung" else "crashed"
@@ -62,14 +69,13 @@ def check(choice: Choice) -> Verification:
         first = run.obstacles[0]
         verdict = "no-gpu" if first.id == Cause.GPU_ABSENT else verdicts.verdict(run.obstacles)
         return Verification(verdict, first.summary, tuple(run.obstacles))
-    libraries = list(_LIBRARIES)
     if run.libtorch:
-        libraries.append("LibTorch")
         runtimes.require_whole(run.libtorch)
     trials: list[Trial] = []
     gpu = run.situation.seats(Vendor.AMD)[0].gpu
     name = gpu.name
-    for library in libraries:
+    for each in _checks(run):
+        library = each.title
         choice.progress(f"{library}; its first use can take a minute or two")
         if trials and trials[0].outcome in ("hung", "crashed"):
             judgement = Judgement("skipped", detail="since the driver does not work")
@@ -77,7 +83,7 @@ def check(choice: Choice) -> Verification:
             detail = "not tried, since there is no MIOpen to run it on"
             judgement = Judgement("unsupported", detail=detail)
         else:
-            judgement, told = _compute(run, library, choice.timeout)
+            judgement, told = _compute(run, each, choice.timeout)
             name = told or name
         trials.append(Trial(library, "fp32", "forward", *judgement))
     findings = verdicts.ordered(zluda_libraries.of_trials(trials, run.has_cudnn))

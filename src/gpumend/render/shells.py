@@ -42,7 +42,7 @@ def for_cmd(words: Iterable[str]) -> str:
 
 
 def described(changes: Mapping[str, str | None], before: Mapping[str, str]) -> Iterator[str]:
-    """Of a list that was added to, only the new part is shown."""
+    """Describes each change. Of a list that was added to, only the new part is shown."""
     for name, value in changes.items():
         old = before.get(name)
         if value is None:

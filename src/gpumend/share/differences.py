@@ -72,7 +72,7 @@ def _differing(a: Traits, b: Traits) -> dict[str, list[Trait]]:
 
 
 def changes(a: Traits, b: Traits, faults: Sequence[Finding] = ()) -> tuple[ChangedTrait, ...]:
-    """Those that bear on a fault come first, in the order of the faults."""
+    """Lists what differs. Changes that bear on a fault come first, in the faults' order."""
     differing = _differing(a, b)
     explained: dict[str, Cause] = {}
     for fault in faults:

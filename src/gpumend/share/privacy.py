@@ -57,7 +57,7 @@ class Identity(NamedTuple):
 
 
 def anonymise(facts: Facts, identity: Identity) -> Facts:
-    """The diagnosis of the result is the diagnosis of `facts`."""
+    """Gives the facts without private names. Their diagnosis stays the same."""
     return for_sharing(Snapshot(facts), (), identity)[0].facts
 
 

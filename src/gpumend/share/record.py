@@ -31,7 +31,7 @@ def record_here(python: str | None, timeout: float, waiting: Callable[[str], Non
 
 
 def comparable(a: Facts, b: Facts) -> tuple[Facts, Facts]:
-    """A snapshot of an earlier release holds names where a later one holds aliases."""
+    """Anonymises both sides if either has aliases, so that a name is not set against an alias."""
     if not (has_aliases(a) or has_aliases(b)):
         return a, b
     return anonymise(a, own_identity()), anonymise(b, own_identity())

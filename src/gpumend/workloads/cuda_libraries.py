@@ -4,7 +4,6 @@ The calls are those that ZLUDA implements. Some others, such as cublasLtGetVersi
 """
 
 import ctypes
-import os
 import struct
 from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_void_p
 
@@ -26,10 +25,9 @@ _FLOAT = _PLAIN = _NCHW = _FROM_ZERO = _DEFAULT_ALGORITHM = 0
 _COMPUTE_32F, _INDEX_32I, _BY_COLUMNS, _CROSS_CORRELATION = 68, 2, 1, 1
 _COMPLEX, _FORWARD = 0x29, -1
 _UNWRITTEN = struct.pack("f", 7777)
-_DEVICE_COUNT = ("?device_count@cuda@torch@@YA_KXZ", "_ZN5torch4cuda12device_countEv")
 
 
-class _Library(object):
+class CLibrary(object):
     def __init__(self, library, prefix, refusals=()):
         # type: (Any, str, Any) -> None
         self._library, self._prefix, self._refusals = library, prefix, refusals
@@ -79,11 +77,9 @@ class Computations(object):
         # type: (int) -> Any
         return self._hold(b"\0" * (size + 4))
 
-    def compute(self, blobs, library, sizes, folder=None):
-        # type: (list[bytes], str, list[int], Any) -> tuple[dict[str, Any], list[bytes]]
+    def compute(self, blobs, library, sizes):
+        # type: (list[bytes], str, list[int]) -> tuple[dict[str, Any], list[bytes]]
         reply = {"device": self._driver.devices(False)[0]}
-        if library == "libtorch":
-            return reply, [torch_product(_start_torch(folder), "cuda", blobs, *sizes)]
         if library == "driver":
             self._driver.select(0, False)
             shapes = (sizes[:2], sizes[1:])
@@ -93,22 +89,23 @@ class Computations(object):
             dll, soname, refusals = _LIBRARIES[library]
             prefix = library.replace("lt", "Lt")
             addresses = [self._hold(blob) for blob in blobs]
-            sizes = sizes + [len(blobs[0]) // 4] * (library == "cusparse")
+            if library == "cusparse":  # it also takes the number of values
+                sizes = sizes + [len(blobs[0]) // 4]
             getattr(self, "_" + library)(
-                _Library(load(dll, soname), prefix, refusals), *(addresses + sizes)
+                CLibrary(load(dll, soname), prefix, refusals), *(addresses + sizes)
             )
         self._driver.wait()
         return reply, [self._driver.fetch(self._result)]
 
     # These libraries go by columns, so that B times A there is A times B by rows.
     def _cublas(self, blas, a, b, rows, inner, columns):
-        # type: (_Library, Any, Any, int, int, int) -> None
+        # type: (CLibrary, Any, Any, int, int, int) -> None
         handle, c = blas.make("Create_v2"), self._output(rows * columns)
         shape = (_PLAIN, _PLAIN, columns, rows, inner)
         blas.call("Sgemm_v2", handle, *(shape + (_ONE, b, columns, a, inner, _ZERO, c, columns)))
 
     def _cublaslt(self, blas, a, b, rows, inner, columns):
-        # type: (_Library, Any, Any, int, int, int) -> None
+        # type: (CLibrary, Any, Any, int, int, int) -> None
         handle, c = blas.make("Create"), self._output(rows * columns)
         product = blas.make("MatmulDescCreate", _COMPUTE_32F, _FLOAT)
         of_b, of_a, of_c = (
@@ -125,7 +122,7 @@ class Computations(object):
         blas.call("Matmul", handle, product, *(operands + work))
 
     def _cusparse(self, sparse, down, across, values, b, rows, inner, columns, count):
-        # type: (_Library, Any, Any, Any, Any, int, int, int, int) -> None
+        # type: (CLibrary, Any, Any, Any, Any, int, int, int, int) -> None
         handle, size = sparse.make("Create"), c_size_t()
         entries = [down, across, values, _INDEX_32I, _FROM_ZERO, _FLOAT]
         of_a = sparse.make("CreateConstCoo", *(_wide(rows, inner, count) + entries))
@@ -142,13 +139,13 @@ class Computations(object):
             sparse.call(name, *(job + (work,)))
 
     def _cufft(self, fft, signal, count):
-        # type: (_Library, Any, int) -> None
+        # type: (CLibrary, Any, int) -> None
         plan = c_int()
         fft.call("Plan1d", byref(plan), count, _COMPLEX, 1)
         fft.call("ExecC2C", plan, signal, self._output(2 * count), _FORWARD)
 
     def _cudnn(self, dnn, x, w, batch, channels, filters, side):
-        # type: (_Library, Any, Any, int, int, int, int) -> None
+        # type: (CLibrary, Any, Any, int, int, int, int) -> None
         handle, y = dnn.make("Create"), self._output(batch * filters * side * side)
         kinds = ("Tensor", "Filter", "Convolution", "Tensor")
         of_x, of_w, how, of_y = parts = tuple(dnn.make("Create%sDescriptor" % k) for k in kinds)
@@ -165,51 +162,6 @@ class Computations(object):
         dnn.call(
             "ConvolutionForward", handle, *((_ONE, of_x, x, of_w, w, how) + work + (_ZERO, of_y, y))
         )
-
-
-def _start_torch(folder):
-    # type: (str) -> Any
-    """ZLUDA's libraries come first, since one that is loaded answers to its name."""
-    own = os.path.join(folder, "lib")
-    for name in sorted(os.listdir(own)):
-        is_ours = os.path.isfile(os.path.join(os.environ["GPUMEND_ZLUDA"], name))
-        if is_ours and name.startswith(("cublas", "cusparse", "cufft")):
-            load(name, name)
-    torch = load("torch_cpu.dll", "libtorch_cpu.so", own)
-    load("torch_cuda.dll", "libtorch_cuda.so", own)
-    count = next((getattr(torch, name) for name in _DEVICE_COUNT if hasattr(torch, name)), None)
-    if count is None:
-        raise NotImplementedError("it loads, and exports no way to count devices")
-    if not count():
-        raise RuntimeError("it loads, and counts no device")
-    if not hasattr(torch, "aoti_torch_mm_out"):
-        raise NotImplementedError("it counts %d device(s), and exports no way to compute" % count())
-    return torch
-
-
-def torch_product(library, device, blobs, rows, inner, columns):
-    # type: (Any, str, list[bytes], int, int, int) -> bytes
-    """Through the C interface that LibTorch has for compiled models."""
-    torch, dtype = _Library(library, "aoti_torch_"), library.aoti_torch_dtype_float32()
-
-    def empty(shape, place):
-        # type: (tuple[int, int], str) -> Any
-        tensor, kind = c_void_p(), getattr(library, "aoti_torch_device_type_" + place)()
-        layout = ((c_int64 * 2)(*shape), (c_int64 * 2)(shape[1], 1))
-        torch.call("empty_strided", c_int64(2), *(layout + (dtype, kind, 0, byref(tensor))))
-        return tensor
-
-    shapes = ((rows, inner), (inner, columns), (rows, columns))
-    here, there = ([empty(shape, place) for shape in shapes] for place in ("cpu", device))
-    addresses = [c_void_p() for _ in shapes]
-    for tensor, address in zip(here, addresses):
-        torch.call("get_data_ptr", tensor, byref(address))
-    for number, blob in enumerate(blobs):
-        ctypes.memmove(addresses[number], blob, len(blob))
-        torch.call("copy_", there[number], here[number], 0)
-    torch.call("mm_out", there[2], there[0], there[1])
-    torch.call("copy_", here[2], there[2], 0)
-    return ctypes.string_at(addresses[2], 4 * rows * columns)
 
 
 create = Computations

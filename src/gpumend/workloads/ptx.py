@@ -15,15 +15,14 @@ _NOT_SUPPORTED = 801
 
 def load(dll, soname, folder=None):
     # type: (str, str, str | None) -> Any
-    """From ZLUDA's folder, where a run has one. On Windows, what it needs may then be on PATH."""
+    """Loads a library, from ZLUDA's folder where a run has one."""
     folder = folder or os.environ.get("GPUMEND_ZLUDA", "")
-    if os.name == "nt":
-        return (
-            ctypes.CDLL(os.path.join(os.path.normpath(folder), dll), winmode=8)
-            if folder
-            else ctypes.CDLL(dll)
-        )
-    return ctypes.CDLL(os.path.join(folder, soname))
+    if os.name != "nt":
+        return ctypes.CDLL(os.path.join(folder, soname))
+    if not folder:
+        return ctypes.CDLL(dll)
+    # In this mode, what the DLL needs may also be on PATH.
+    return ctypes.CDLL(os.path.join(os.path.normpath(folder), dll), winmode=8)
 
 
 class _Memory(object):

@@ -58,7 +58,7 @@ class Tensors(Backend):
 
     def forward(self, function, handles):
         # type: (Callable[..., Any], list[Any]) -> Any
-        """As `compute`, for a result that is only ever fetched."""
+        """Works like `compute`, for a result that is only ever fetched."""
         return self.compute(function, handles)
 
     def gradients(self, function, handles, upstream):
@@ -89,7 +89,7 @@ class Tensors(Backend):
 
     def image(self, x):
         # type: (Any) -> Any
-        """From NCHW to the framework's own layout."""
+        """Converts from NCHW to the framework's own layout."""
         return x
 
     def canonical(self, x):
@@ -102,7 +102,7 @@ class Tensors(Backend):
 
     def differences(self, one, other):
         # type: (Any, Any) -> Any
-        """Whether any element differs. NaN differs from everything."""
+        """Says whether any element differs. NaN differs from everything."""
         raise NotImplementedError
 
     def evaluate(self, operator, inputs, upstream):
@@ -131,7 +131,7 @@ class Tensors(Backend):
 
     def tally(self, function, handles):
         # type: (Callable[..., Any], list[Any]) -> Any
-        """As `compute`, for a result that is only ever read with `number`."""
+        """Works like `compute`, for a result that is only ever read with `number`."""
         return self.compute(function, handles)
 
     def fill(self, base, sign, key, into):

@@ -77,7 +77,7 @@ def attention(q: Array, k: Array, v: Array) -> Result:
 
 
 def fft(x: Array) -> Result:
-    """Of real rows, with the real and imaginary parts side by side."""
+    """Transforms real rows, with the real and imaginary parts side by side."""
     spectrum, length = np.fft.rfft(x), x.shape[-1]
 
     def back(g: Array) -> list[Array]:

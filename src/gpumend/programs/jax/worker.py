@@ -26,7 +26,7 @@ _TYPES = {
 
 def _normalised(x, axes):
     # type: (Any, Any) -> Any
-    """In float32, as Flax and Haiku do it."""
+    """Normalises in float32, as Flax and Haiku do it."""
     wide = x.astype("float32")
     centred = wide - wide.mean(axes, keepdims=True)
     return centred * jax.lax.rsqrt((centred * centred).mean(axes, keepdims=True) + 1e-5)
@@ -56,8 +56,10 @@ class Jax(Tensors):
 
     def operators(self):
         # type: () -> list[str]
-        fused = ["attention-cudnn"] * hasattr(jax.nn, "dot_product_attention")
-        return OPERATORS + ["attention-math"] + (fused if self._device.platform != "cpu" else [])
+        known = OPERATORS + ["attention-math"]
+        if hasattr(jax.nn, "dot_product_attention") and self._device.platform != "cpu":
+            known.append("attention-cudnn")
+        return known
 
     def allow_tf32(self, allowed):
         # type: (bool) -> None

@@ -45,7 +45,7 @@ def _rows(function):
 
 def _normalised(x, axes, gain, bias):
     # type: (Any, list[int], Any, Any) -> Any
-    """In float32, as Keras does it."""
+    """Normalises in float32, as Keras does it."""
     wide, gain, bias = (tf.cast(part, tf.float32) for part in (x, gain, bias))
     mean, variance = tf.nn.moments(wide, axes, None, None, True)
     return tf.cast((wide - mean) * tf.rsqrt(variance + 1e-5) * gain + bias, x.dtype)
@@ -78,7 +78,8 @@ class TensorFlow(Tensors):
         from tensorflow.python.client import device_lib
 
         # The first to ask for the cards settles how their memory is taken.
-        listed = device_lib.list_local_devices(*[_config()] * (_RELEASE >= (1, 13)))
+        arguments = [_config()] if _RELEASE >= (1, 13) else []
+        listed = device_lib.list_local_devices(*arguments)
         found = [d.physical_device_desc for d in listed if d.device_type == "GPU"]
         return [text.partition("name: ")[2].partition(",")[0] or "GPU" for text in found]
 
@@ -90,7 +91,10 @@ class TensorFlow(Tensors):
     def operators(self):
         # type: () -> list[str]
         known = [name for name in OPERATORS if name != "fft" or _RELEASE >= (1, 2)]
-        return known + ["attention-math"] + ["attention-xla"] * (_RELEASE >= (2, 5))
+        known.append("attention-math")
+        if _RELEASE >= (2, 5):
+            known.append("attention-xla")
+        return known
 
     def clear(self):
         # type: () -> None

@@ -1,6 +1,6 @@
 """How to measure with PyTorch."""
 
-from gpumend.measure.interfaces import ProgramMeasuring
+from gpumend.measure.interfaces import NativeLibrary, ProgramMeasuring
 
 _WITHOUT_CUDNN = "Do without cuDNN or MIOpen: torch.backends.cudnn.enabled = False"
 
@@ -8,6 +8,7 @@ PART = ProgramMeasuring(
     title="PyTorch",
     worker="gpumend.programs.torch.worker",
     is_guarded_on_zluda=True,
+    native_library=NativeLibrary("LibTorch", "gpumend.programs.torch.libtorch_worker"),
     plain_attention="Use plain attention: torch.nn.attention.sdpa_kernel(SDPBackend.MATH)",
     workarounds={"convolution": _WITHOUT_CUDNN, "batch-norm": _WITHOUT_CUDNN},
     precision_advice={

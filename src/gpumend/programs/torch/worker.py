@@ -38,7 +38,7 @@ def _type(dtype):
 
 def _switches():
     # type: () -> dict[str, Callable[[bool], None]]
-    """Those of attention's back ends. They are under `cuda`, and govern every device."""
+    """Gives the switch of each attention back end. They are under `cuda`, for every device."""
     names = {name: "enable_%s_sdp" % key for name, key in _ATTENTION.items()}
     found = {name: getattr(torch.backends.cuda, switch, None) for name, switch in names.items()}
     is_fused = hasattr(functional, "scaled_dot_product_attention")

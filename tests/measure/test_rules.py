@@ -1,0 +1,44 @@
+from dataclasses import replace
+
+from gpumend.measure.rules.speed import why_low
+from gpumend.measure.rules.stress import memory_to_take, too_hot
+from gpumend.model.machine import Gpu
+from gpumend.model.readings import Reading
+from gpumend.model.results import Figure
+
+GIB = 1 << 30
+CARD = Gpu(
+    "0000:01:00.0", "amd", "Radeon RX 6800 XT", "gfx1030", link_max_width=16, link_max_speed=16.0
+)
+
+
+def test_a_narrow_link_explains_slow_transfers():
+    slow = Figure("transfer to", "fp32", "", "GB/s", 3.1, peak=31.5)
+    readings = [Reading(pcie_width=4, pcie_gt_per_s=8.0)]
+    assert (
+        why_low(slow, "transfer", CARD, readings)
+        == "the PCIe link has 4 of its 16 lanes and runs at 8 of its 16 GT/s"
+    )
+    assert why_low(replace(slow, median=26), "transfer", CARD, readings) == ""
+
+
+def test_stress_leaves_headroom():
+    def taken(gpu, **reading):
+        return (
+            memory_to_take(
+                gpu,
+                Reading(memory_total_bytes=16 * GIB, memory_used_bytes=GIB, **reading),
+                32 * GIB,
+            )
+            / GIB
+        )
+
+    assert 12 < taken(CARD) < 13.5
+    assert 10 < taken(CARD, has_display=True) < 11
+    assert taken(replace(CARD, integrated=True)) == 8
+
+
+def test_the_heat_stop_is_not_above_where_a_server_card_holds_itself():
+    t4 = Reading(temperature_c=85, temperature_limit_c=93, temperature_max_c=85)
+    assert too_hot(t4, None) == "it reached 85 C, and the limit is 85 C"
+    assert too_hot(replace(t4, temperature_c=84), None) is None
