@@ -8,7 +8,7 @@ import subprocess
 import jsonschema
 import pytest
 
-from benchmarks.verification import FAULTS, OPERATORS, PROGRAMS, missed
+from benchmarks.verification import FAULTS, FRAMEWORKS, OPERATORS, missed
 from gpumend.share import results
 from tests.conftest import GPUMEND, ROOT, each, lacking, run, wheels
 
@@ -16,7 +16,7 @@ from tests.conftest import GPUMEND, ROOT, each, lacking, run, wheels
 def command(verb, framework, *words):
     if framework == "opencl" and not os.path.exists("/etc/OpenCL/vendors/pocl.icd"):
         lacking("needs PoCL")
-    python = wheels(PROGRAMS[framework]).parents[2]
+    python = wheels(FRAMEWORKS[framework]).parents[2]
     return [GPUMEND, verb, "--python", str(python), "--device", "cpu", *map(str, words)]
 
 
@@ -40,7 +40,7 @@ def faulty(tmp_path, fault):
     }
 
 
-@pytest.mark.parametrize("framework", PROGRAMS)
+@pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_a_sound_framework_is_right(framework):
     trials = document("verify", framework)["devices"][0]["trials"]
     assert {t["outcome"] for t in trials if "attention" not in t["operator"]} == {"right"}
@@ -57,7 +57,7 @@ def test_each_fault_beneath_torch_is_named():
 
 @pytest.mark.parametrize("framework", ["tensorflow", "jax"])
 def test_faults_beneath_the_others_are_named(framework):
-    wheels(PROGRAMS[framework])
+    wheels(FRAMEWORKS[framework])
     assert missed(framework, [("convolution", "scale"), ("softmax", "gradient")]) == []
 
 
@@ -88,7 +88,7 @@ def test_a_wrong_gradient_spoils_the_training(tmp_path):
     assert "of unseen pictures" in found["findings"][0]["evidence"][0]
 
 
-@pytest.mark.parametrize("framework", each(PROGRAMS, but=["tensorflow", "jax"]))
+@pytest.mark.parametrize("framework", each(FRAMEWORKS, but=["tensorflow", "jax"]))
 def test_bench_and_stress_run(framework, tmp_path):
     found = document(
         "bench",

@@ -7,8 +7,9 @@ from ctypes import byref, c_int64, c_void_p
 from gpumend.workloads.cuda_libraries import CLibrary
 from gpumend.workloads.ptx import Ptx, load
 
+
 if False:
-    pass
+    from typing import Any
 
 _DEVICE_COUNT = ("?device_count@cuda@torch@@YA_KXZ", "_ZN5torch4cuda12device_countEv")
 
