@@ -14,7 +14,7 @@ def forward(path: str) -> str:
 
 
 def native(path: str) -> str:
-    """For PATH and for Windows' loader, which want backslashes."""
+    """Spell a path for PATH and for Windows' loader, which want backslashes."""
     return path.replace("/", os.sep)
 
 

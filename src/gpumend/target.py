@@ -39,5 +39,7 @@ class Target(NamedTuple):
 
 
 def offer_verify(target: Target) -> str:
-    command = ["gpumend", "verify", *(["--python", target.python] if target.python else ())]
+    command = ["gpumend", "verify"]
+    if target.python:
+        command += ["--python", target.python]
     return f"To prove that the card computes the right numbers: {typed(command)}"

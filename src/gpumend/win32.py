@@ -26,20 +26,20 @@ def _open(key: str, access: int = _winreg.KEY_READ) -> Any:
 
 
 def subkeys(key: str) -> list[str]:
-    """Raises OSError, as `values` does."""
+    """List a key's subkeys. It raises OSError, as `values` does."""
     with _open(key) as handle:
         return [_winreg.EnumKey(handle, n) for n in range(_winreg.QueryInfoKey(handle)[0])]
 
 
 def values(key: str) -> dict[str, Any]:
-    """By name in lower case."""
+    """Read a key's values, by their names in lower case."""
     with _open(key) as handle:
         found = (_winreg.EnumValue(handle, n) for n in range(_winreg.QueryInfoKey(handle)[1]))
         return {name.lower(): value for name, value, _ in found}
 
 
 def stored_variable(name: str, key: str = USER_VARIABLES) -> str | None:
-    """As `type:text`, so that it can be put back exactly."""
+    """Read a stored variable as `type:text`, so that it can be put back exactly."""
     with suppress(FileNotFoundError), _open(key) as handle:
         text, kind = _winreg.QueryValueEx(handle, name)
         return f"{kind}:{text}" if isinstance(text, str) else None
@@ -107,7 +107,7 @@ def is_in_use(path: str) -> bool:
 
 
 def short_path(path: str) -> str:
-    """In the old 8.3 names, where the drive keeps those."""
+    """Spell a path in the old 8.3 names, if the drive keeps those."""
     buffer = ctypes.create_unicode_buffer(1024)
     _dlls.kernel32.GetShortPathNameW(path.replace("/", "\\"), buffer, len(buffer))
     return buffer.value or path
@@ -134,14 +134,14 @@ def enable_escapes(descriptor: int) -> bool:
 
 
 def memory() -> tuple[int, int]:
-    """In all, and free."""
+    """Return the bytes of memory that the machine has, and those that are free."""
     status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX, which begins with its own size
     _dlls.kernel32.GlobalMemoryStatusEx(status)
     return int(status[1]), int(status[2])
 
 
 class _Item(ctypes.Structure):
-    """PDH_FMT_COUNTERVALUE_ITEM_W."""
+    """This is Windows' PDH_FMT_COUNTERVALUE_ITEM_W."""
 
     _fields_ = (("name", ctypes.c_wchar_p), ("status", ctypes.c_uint32), ("value", ctypes.c_double))
 

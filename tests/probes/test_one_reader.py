@@ -73,11 +73,15 @@ def test_reads_grow_linearly_with_a_search_path(variable, tmp_path, monkeypatch)
     folders = [str(tmp_path / str(number)) for number in range(200)]
     for folder in folders:
         os.mkdir(folder)
-    reads, call = [], MOUNTS.call
+    reads, call, stat = [], MOUNTS.call, MOUNTS.stat
 
     def counted(function, path, *arguments):
         reads.append(path.startswith(str(tmp_path)))
         return call(function, path, *arguments)
+
+    def counted_stat(path):
+        reads.append(path.startswith(str(tmp_path)))
+        return stat(path)
 
     def count(number):
         reads.clear()
@@ -85,4 +89,5 @@ def test_reads_grow_linearly_with_a_search_path(variable, tmp_path, monkeypatch)
         return sum(reads)
 
     monkeypatch.setattr(MOUNTS, "call", counted)
+    monkeypatch.setattr(MOUNTS, "stat", counted_stat)
     assert 200 <= count(200) <= 10.5 * count(20)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import errno
 import os
 import re
+import stat
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -57,17 +58,32 @@ class Mounts:
             return function(path, *arguments)
         return self.within(mount, partial(function, path, *arguments))
 
+    def stat(self, path: str) -> os.stat_result:
+        """Do as `call(os.stat, path)` does in fewer steps, since a check makes thousands."""
+        if os.name != "nt":
+            if not self._has_mounts():
+                return os.stat(path)
+            folder, slash, name = path.rpartition("/")
+            if name not in self._mount_names and self.watched(folder + slash) is None:
+                status = os.lstat(path)
+                if not stat.S_ISLNK(status.st_mode):
+                    return status
+        return self.call(os.stat, path)
+
+    def _has_mounts(self) -> bool:
+        """Whether there is any mount to watch. The table is read again once it is old."""
+        if time.monotonic() > self._expires:
+            self._table = _read_table()
+            self._mount_names = {os.path.basename(point) for point in self._table}
+            self._places: dict[str, tuple[str, str | None]] = {"": ("", None)}
+            self._expires = time.monotonic() + _TABLE_LASTS
+        return bool(self._table)
+
     def watched(self, path: str) -> str | None:
         """Return the last mount on the way to `path` that is not local."""
         if os.name == "nt":
             return _share(path)
-        if path.startswith(_KERNELS_OWN):
-            return None
-        if time.monotonic() > self._expires:
-            self._table = _read_table()
-            self._places: dict[str, tuple[str, str | None]] = {"": ("", None)}
-            self._expires = time.monotonic() + _TABLE_LASTS
-        if not self._table:
+        if path.startswith(_KERNELS_OWN) or not self._has_mounts():
             return None
         try:
             return self._place(path if path.startswith("/") else f"{os.getcwd()}/{path}")[1]

@@ -10,10 +10,11 @@ import os.path
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 from gpumend.model.errors import InputError
+from gpumend.model.record import record
 
 _PATH = os.path.join(os.path.dirname(__file__), "data", "cards.tsv")
 _VENDORS = {"10de": "nvidia", "1002": "amd", "8086": "intel"}
@@ -36,7 +37,7 @@ _BOARD = r"\d+gb|(?:hbm|gddr|ddr|sxm)(?:\d[ex]?(?!\d))?|pcie|oem|lhr"
 _LONGEST_TEXT = 200
 
 
-@dataclass(frozen=True)
+@record
 class Card:
     """A GPU model. `name` has no vendor prefix; `arch` is None and `chip` empty when unknown."""
 
@@ -86,7 +87,7 @@ def by_name(text: str) -> Card:
 
 
 def by_option(text: str) -> Card:
-    """The card that a --gpu option names."""
+    """Look up the card that a --gpu option names."""
     try:
         return by_name(text)
     except UnknownCard as error:
@@ -118,7 +119,7 @@ def _cards_in(line: str) -> Iterator[Card]:
 
 
 def _cards(mentioning: str = "") -> Iterator[Card]:
-    """Every card under its main name, then under its other names."""
+    """Yield every card under its main name, then under its other names."""
     lines = [line for line in _table().splitlines() if mentioning in line and line[0] != "#"]
     rows = [_cards_in(line) for line in lines]
     yield from map(next, rows)
@@ -152,7 +153,7 @@ def _word_pattern() -> re.Pattern[str]:
     return re.compile(rf"(?:{_BOARD})|(?:{known})(?!(?<=\d)\d)|\d+|[a-z]+")
 
 
-@dataclass(frozen=True)
+@record
 class _Name:
     vendors: frozenset[str]
     words: tuple[str, ...]
@@ -185,7 +186,7 @@ class _Name:
 
 
 def _matches(query: _Name) -> list[Card]:
-    """The cards that fit best, plainest first."""
+    """List the cards that fit best, the plainest first."""
     # Counted, because an M2000M has one M more than an M2000.
     asked = Counter(query.words)
     if set(asked) <= {*_SERIES, *_VARIANTS}:
@@ -225,11 +226,11 @@ def _chip_matches(query: _Name) -> list[Card]:
 
 
 def _plainest_first(cards: Iterable[Card]) -> list[Card]:
-    def ornament(card: Card) -> tuple[int, int]:
+    def length(card: Card) -> tuple[int, int]:
         name = _Name.parse(card.name)
         return len(name.without_board().words), len(name.words)
 
-    return sorted(cards, key=ornament)
+    return sorted(cards, key=length)
 
 
 def _as_asked(name: str, query: _Name) -> str:

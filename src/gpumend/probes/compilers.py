@@ -13,7 +13,7 @@ from gpumend.probes.variables import find_programs
 
 
 def read_compilers(reader: Reader, variables: Mapping[str, str]) -> tuple[HostCompiler, ...]:
-    """Oldest first."""
+    """List the installations of GCC, the oldest first."""
     default = _default(reader, variables)
     real = reader.realpath(default) if default else ""
     named = re.search(r"-([0-9]+(?:\.[0-9]+)*)$", real)
@@ -27,11 +27,16 @@ def read_compilers(reader: Reader, variables: Mapping[str, str]) -> tuple[HostCo
     for number, folder in installed.items():
         is_default = real.startswith("/usr/bin/") and release(number)[:1] == release(version)[:1]
         program = f"/usr/bin/gcc-{number}"
-        path = default if is_default else program if reader.exists(program) else folder
+        if default and is_default:
+            path = default
+        elif reader.exists(program):
+            path = program
+        else:
+            path = folder
         headers = reader.any_exists(
             [f"/usr/include/c++/{number}", f"{folder}/include/g++-v{number}"]
         )
-        compilers.append(HostCompiler(path or folder, number, is_default, headers))
+        compilers.append(HostCompiler(path, number, is_default, headers))
     if default and not any(compiler.default for compiler in compilers):
         compilers.insert(0, HostCompiler(default, version, default=True))
     return tuple(compilers)

@@ -70,6 +70,10 @@ class SystemProbe:
 
         return Host(machine=platform.machine())
 
+    def complete_host(self, reader: Reader, host: Host) -> Host:
+        """Add what is this system's alone, if another's probe reads it, as Linux's reads WSL."""
+        return host
+
     def cards(self, reader: Reader) -> Cards:
         """List the cards from files or the registry alone, with no call to a driver."""
         return Cards()

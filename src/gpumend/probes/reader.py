@@ -131,7 +131,7 @@ class Reader(Files):
 
     def status(self, path: str, *, follow: bool = True) -> os.stat_result | None:
         try:
-            return self.call(os.stat if follow else os.lstat, path)
+            return self.stat(path) if follow else self.call(os.lstat, path)
         except OSError as error:
             self.failed(path, error)
             return None

@@ -41,7 +41,7 @@ def read_toolkits(
 def _cuda_roots(
     reader: Reader, variables: Mapping[str, str], prefix: str | None
 ) -> Iterator[tuple[str, str | None]]:
-    """In the order that PyTorch's extension builder tries them, then the rest."""
+    """Yield the folders in the order that PyTorch's extension builder tries, and then the rest."""
     yield from (
         (variables[name], name) for name in ("CUDA_HOME", "CUDA_PATH") if variables.get(name)
     )
@@ -50,7 +50,9 @@ def _cuda_roots(
         yield _root(reader, unwrapped(reader, nvcc)), "PATH"
     yield "/usr/local/cuda", "default"
     others = [*reader.glob("/usr/local", "cuda-*"), *reader.glob("/opt", "cuda*"), "/usr/lib/cuda"]
-    yield from ((root, None) for root in [*others, *filter(None, [prefix])])
+    if prefix:
+        others.append(prefix)
+    yield from ((root, None) for root in others)
 
 
 def _rocm_roots(reader: Reader, variables: Mapping[str, str]) -> Iterator[tuple[str, str | None]]:
@@ -64,7 +66,7 @@ def _rocm_roots(reader: Reader, variables: Mapping[str, str]) -> Iterator[tuple[
 
 
 def unwrapped(reader: Reader, program: str) -> str:
-    """Distributions put a two-line script on PATH in place of the program."""
+    """Return the program behind the two-line script that distributions put on PATH."""
     match = re.match(r"(?s)#!.*?\bexec (/\S+)", reader.quietly().text(program, 512) or "")
     return match[1] if match else program
 
@@ -115,7 +117,7 @@ def _rocm(reader: Reader, root: str, selected_by: str | None) -> Toolkit | None:
 
 
 def with_libraries(reader: Reader, toolkit: Toolkit, below: str) -> Toolkit:
-    """Which of AMD's libraries it has in that folder."""
+    """Add which of AMD's libraries the toolkit has in its folder `below`."""
     from gpumend.probes.frameworks.blas import kernel_targets
 
     folder, quiet = f"{toolkit.root}/{below}", reader.quietly()
@@ -129,7 +131,7 @@ def with_libraries(reader: Reader, toolkit: Toolkit, below: str) -> Toolkit:
 
 
 def compiler_version(reader: Reader, path: str) -> str | None:
-    """The release that nvcc or ptxas would print, read from the program's constants."""
+    """Read the release that nvcc or ptxas would print from the program's constants."""
     with reader.guard(path), open_source(path, reader) as source:
         for _, constants in Elf(source).sections(".rodata"):
             for offset in range(0, constants.size, 1 << 20):

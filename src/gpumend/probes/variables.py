@@ -44,12 +44,12 @@ def read_variables(variables: Mapping[str, str]) -> tuple[Variable, ...]:
 
 
 def programs(name: str, variables: Mapping[str, str], reader: Reader | None = None) -> list[str]:
-    """Every executable of that name on PATH, in order."""
+    """List every executable of that name on PATH, in order."""
     return list(find_programs(reader or Reader(), name, variables))
 
 
 def find_programs(reader: Reader, name: str, variables: Mapping[str, str]) -> Iterator[str]:
-    """As `programs`, but it looks no further along PATH than it is asked to."""
+    """Yield what `programs` lists, looking no further along PATH than is asked for."""
     folders = variables.get("PATH", os.defpath).split(os.pathsep)
     if os.name == "nt" and not name.lower().endswith(".exe"):
         name += ".exe"

@@ -21,12 +21,12 @@ class Interpreter(NamedTuple):
     broken: str | None
 
     def library(self, prefix: str | None) -> str:
-        """The folder of Python's own modules below `prefix`."""
+        """Return the folder of Python's own modules below `prefix`."""
         return f"{prefix}/Lib" if os.name == "nt" else f"{prefix}/lib/{self.tag}"
 
     @property
     def site(self) -> str:
-        """Where its own packages go."""
+        """This is the folder that its own packages go to."""
         return f"{self.library(self.prefix)}/site-packages"
 
 

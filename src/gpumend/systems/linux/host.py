@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Literal
 
+from gpumend import registry
 from gpumend.model.machine import Host
-from gpumend.model.names import Vendor
+from gpumend.model.names import System
 from gpumend.probes.linux_kernel import container_of, kernel_release, wsl_version
 from gpumend.probes.reader import Reader
 
@@ -23,7 +24,7 @@ def read_host(reader: Reader, variables: Mapping[str, str], nvswitches: int = 0)
     kernel = kernel_release(reader)
     container = container_of(reader, variables)
     wsl = wsl_version(reader, kernel)
-    return Host(
+    host = Host(
         kernel=kernel,
         machine=os.uname().machine,
         distribution=release.get("PRETTY_NAME", "Linux"),
@@ -33,7 +34,6 @@ def read_host(reader: Reader, variables: Mapping[str, str], nvswitches: int = 0)
         user=user_name(reader) or variables.get("USER", "user"),
         container=container,
         wsl=wsl,
-        windows_drivers=_windows_drivers(reader) if wsl else (),
         mps=reader.exists(f"{variables.get('CUDA_MPS_PIPE_DIRECTORY', '/tmp/nvidia-mps')}/control"),
         runfile_driver=_program(reader, "nvidia-uninstall"),
         virtual="hypervisor" in processor_flags(reader),
@@ -48,6 +48,9 @@ def read_host(reader: Reader, variables: Mapping[str, str], nvswitches: int = 0)
         container_toolkit=_program(reader, "nvidia-ctk")
         or _program(reader, "nvidia-container-cli"),
     )
+    if wsl and (probe := registry.system(System.WSL).probe):
+        return probe.complete_host(reader, host)
+    return host
 
 
 def processor_flags(reader: Reader) -> set[str]:
@@ -77,20 +80,6 @@ def glibc_version() -> str | None:
     with suppress(ValueError, OSError):  # another C library
         return (os.confstr("CS_GNU_LIBC_VERSION") or "").removeprefix("glibc ") or None
     return None
-
-
-def _windows_drivers(reader: Reader) -> tuple[Vendor, ...]:
-    """Windows' driver store holds a Linux library for each GPU driver that can serve WSL."""
-    vendors = []
-    if reader.exists("/usr/lib/wsl/lib/libcuda.so.1") or reader.glob(
-        "/usr/lib/wsl/drivers", "nv*/libcuda.so*"
-    ):
-        vendors.append(Vendor.NVIDIA)
-    if reader.glob("/usr/lib/wsl/drivers", "u0*.inf_*") or reader.glob(
-        "/opt", "rocm*/lib/librocdxg.so*"
-    ):
-        vendors.append(Vendor.AMD)
-    return tuple(vendors)
 
 
 def _secure_boot(reader: Reader) -> bool | None:

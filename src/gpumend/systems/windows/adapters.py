@@ -10,14 +10,15 @@ from typing import Any
 from gpumend import win32
 from gpumend.knowledge import cards
 from gpumend.model.machine import Gpu
+from gpumend.model.names import Vendor
 from gpumend.probes.reader import Reader
 
 _DISPLAY = "{4d36e968-e325-11ce-bfc1-08002be10318}"
 _CLASS = rf"HKLM\SYSTEM\CurrentControlSet\Control\Class\{_DISPLAY}"
 _PCI = r"HKLM\SYSTEM\CurrentControlSet\Enum\PCI"
-_VENDORS = {0x10DE: "nvidia", 0x1002: "amd", 0x8086: "intel"}
+_VENDORS = {0x10DE: Vendor.NVIDIA, 0x1002: Vendor.AMD, 0x8086: Vendor.INTEL}
 _IDS = re.compile(r"(?i)VEN_([0-9a-f]{4})&DEV_([0-9a-f]{4})(?:.*&REV_([0-9a-f]{2}))?")
-_SERVICES = {"nvidia": "nvlddmkm", "amd": "amdkmdag", "intel": "igfx"}
+_SERVICES = {Vendor.NVIDIA: "nvlddmkm", Vendor.AMD: "amdkmdag", Vendor.INTEL: "igfx"}
 Values = dict[str, Any]
 
 
@@ -35,8 +36,9 @@ def read_adapters(reader: Reader) -> tuple[Gpu, ...]:
         if is_present:
             driver = drivers.get(_text(device, "driver").lower(), {})
             found.append(_gpu(len(found), instance, device, driver, problem))
-    for driver in () if devices else drivers.values():
-        found.append(_gpu(len(found), _text(driver, "matchingdeviceid"), {}, driver, None))
+    if not devices:
+        for driver in drivers.values():
+            found.append(_gpu(len(found), _text(driver, "matchingdeviceid"), {}, driver, None))
     return tuple(filter(None, found))
 
 
@@ -59,7 +61,7 @@ def _text(values: Values, name: str) -> str:
 
 
 def _gpu(number: int, ids: str, device: Values, driver: Values, problem: int | None) -> Gpu | None:
-    """None for a virtual adapter, such as Remote Desktop's."""
+    """Describe a card. A virtual adapter, such as Remote Desktop's, gives None."""
     title, card, pci_id = _text(driver, "driverdesc"), None, None
     if match := _IDS.search(ids):
         maker, model = int(match[1], 16), int(match[2], 16)
@@ -75,15 +77,17 @@ def _gpu(number: int, ids: str, device: Values, driver: Values, problem: int | N
     provider = f"{_text(driver, 'providername')} {_text(device, 'service')}".lower()
     has_driver = bool(driver) and "basicdisplay" not in provider and "microsoft" not in provider
     name = re.sub(r"^(?:AMD|NVIDIA|Intel\(R\)) |\(TM\)", "", title) if has_driver else ""
-    place = re.search(r"\((\d+),(\d+),(\d+)\)$", _text(device, "locationinformation"))
+    if not name:
+        name = card.name if card else f"device {pci_id}"
+    slot = f"adapter {number}"
+    if place := re.search(r"\((\d+),(\d+),(\d+)\)$", _text(device, "locationinformation")):
+        slot = "0000:{:02x}:{:02x}.{}".format(*map(int, place.groups()))
     memory = driver.get("hardwareinformation.qwmemorysize")
     memory = int.from_bytes(memory[:8], "little") if isinstance(memory, bytes) else memory
     return Gpu(
-        slot="0000:{:02x}:{:02x}.{}".format(*map(int, place.groups()))
-        if place
-        else f"adapter {number}",
+        slot=slot,
         vendor=vendor,
-        name=name or (card.name if card else f"device {pci_id}"),
+        name=name,
         arch=card.arch if card else None,
         pci_id=pci_id,
         integrated=card.integrated if card else False,
@@ -94,10 +98,10 @@ def _gpu(number: int, ids: str, device: Values, driver: Values, problem: int | N
     )
 
 
-def _version(vendor: str, driver: Values) -> str:
-    """As its maker names it: Windows' 32.0.15.6094 is NVIDIA's 560.94."""
+def _version(vendor: Vendor, driver: Values) -> str:
+    """Spell a driver's version as its maker does: Windows' 32.0.15.6094 is NVIDIA's 560.94."""
     version = _text(driver, "driverversion")
-    if vendor == "nvidia" and (parts := re.fullmatch(r"\d+\.\d+\.\d(\d)\.(\d{1,4})", version)):
+    if vendor == Vendor.NVIDIA and (parts := re.fullmatch(r"\d+\.\d+\.\d(\d)\.(\d{1,4})", version)):
         digits = parts[1] + parts[2].zfill(4)
         return f"{digits[:3]}.{digits[3:]}"
     return _text(driver, "radeonsoftwareversion") or version

@@ -16,13 +16,14 @@ _FIRST_OF_11 = 22000
 
 def read_host(variables: Mapping[str, str]) -> Host:
     major, minor, build = vars(sys)["getwindowsversion"]()[:3]
+    distribution = "Windows"
+    if major >= 10:
+        distribution = f"Windows {11 if build >= _FIRST_OF_11 else major}"
     return Host(
         system="windows",
         kernel=f"{major}.{minor}.{build}",
         machine="aarch64" if variables.get("PROCESSOR_ARCHITECTURE") == "ARM64" else "x86_64",
-        distribution=f"Windows {11 if build >= _FIRST_OF_11 else major}"
-        if major >= 10
-        else "Windows",
+        distribution=distribution,
         user=variables.get("USERNAME", "user"),
     )
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from typing import Literal
 
 from gpumend import slashes, win32
 from gpumend.binaries.pe import read_image
@@ -21,7 +22,8 @@ def registered_pythons(reader: Reader) -> Iterator[str]:
             for tag in sorted(win32.subkeys(key), key=release, reverse=True):
                 with reader.guard(tag):
                     folder = str(win32.values(rf"{key}\{tag}\InstallPath").get(""))
-                    yield from filter(reader.is_file, [slashes.join(folder, "python.exe")])
+                    if reader.is_file(python := slashes.join(folder, "python.exe")):
+                        yield python
 
 
 def describe(reader: Reader, path: str, reason: str) -> Interpreter:
@@ -35,7 +37,8 @@ def describe(reader: Reader, path: str, reason: str) -> Interpreter:
     try:
         image = read_image(real, reader)
         linked = re.search(r"python(\d)(\d+)t?\.dll", " ".join(image.needed).lower())
-        numbers = numbers or (tuple(map(int, linked.groups())) if linked else ())
+        if linked and not numbers:
+            numbers = tuple(map(int, linked.groups()))
         if image.machine == "i386":
             broken = "it is a 32-bit Python, and GPU builds need a 64-bit one"
     except Malformed as error:
@@ -47,15 +50,21 @@ def describe(reader: Reader, path: str, reason: str) -> Interpreter:
     version = ".".join(map(str, numbers)) or None
     if version is None and not broken:
         reader.gap(path, "its version could not be read; name the real one with --python")
-    is_conda = reader.exists(f"{home}/conda-meta")
+    if not broken and reader.quietly().is_absent(path):
+        broken = "it is gone"
+    kind: Literal["venv", "uv", "conda", "system"]
+    if venv:
+        kind = "uv" if "uv" in config else "venv"
+    else:
+        kind = "conda" if reader.exists(f"{home}/conda-meta") else "system"
     return Interpreter(
         path=path,
         chosen_by=reason,
         prefix=venv or home,
         base_prefix=home,
-        kind=("uv" if "uv" in config else "venv") if venv else "conda" if is_conda else "system",
-        tag=version and f"python{version}",
+        kind=kind,
+        tag=f"python{version}" if version else None,
         version=version,
         sees_system=not venv or config.get("include-system-site-packages", "").lower() == "true",
-        broken=broken or ("it is gone" if reader.quietly().is_absent(path) else None),
+        broken=broken,
     )

@@ -58,7 +58,7 @@ def _cuda(reader: Reader, root: str) -> Toolkit | None:
     toolkit = read_cuda(reader, root, None)
     if toolkit is None and reader.exists(f"{root}/bin") and _numbered(root):
         toolkit = Toolkit("cuda", root, _numbered(root))
-    return toolkit and replace(toolkit, compiler=nvcc, max_gcc=None)
+    return replace(toolkit, compiler=nvcc, max_gcc=None) if toolkit else None
 
 
 def _hip_sdk(reader: Reader, root: str) -> Toolkit | None:

@@ -7,16 +7,19 @@ from collections.abc import Mapping
 
 from gpumend.probes.reader import Reader
 
+_FOLDERS = {"MIOPEN_USER_DB_PATH": ".config/miopen", "MIOPEN_CUSTOM_CACHE_DIR": ".cache/miopen"}
+
 
 def unwritable_caches(reader: Reader, variables: Mapping[str, str]) -> tuple[str, ...]:
-    home = variables.get("HOME")
-    folders = (
-        variables.get("MIOPEN_USER_DB_PATH") or (home and f"{home}/.config/miopen"),
-        variables.get("MIOPEN_CUSTOM_CACHE_DIR") or (home and f"{home}/.cache/miopen"),
-    )
+    folders = []
+    for variable, in_home in _FOLDERS.items():
+        if named := variables.get(variable):
+            folders.append(named)
+        elif home := variables.get("HOME"):
+            folders.append(f"{home}/{in_home}")
     blocked = []
     quiet = reader.quietly()
-    for folder in filter(None, folders):
+    for folder in folders:
         if reader.hangs(folder):
             continue
         existing = reader.abspath(folder)

@@ -54,7 +54,9 @@ def ask_cuda(library: ctypes.CDLL) -> None:
     if status is None:
         return tell(unasked="it has no cuInit")
     tell(status=status)
-    for index in range(0 if status else min(number("cuDeviceGetCount") or 0, _MAX_DEVICES)):
+    if status:
+        return None
+    for index in range(min(number("cuDeviceGetCount") or 0, _MAX_DEVICES)):
         if (device := number("cuDeviceGet", index)) is None:
             continue
         major = number("cuDeviceGetAttribute", _CAPABILITY_MAJOR, device)
@@ -83,7 +85,7 @@ def ask_nvml() -> None:
             return None
 
     def running(kind: str, card: object) -> dict[int, int | None] | None:
-        """Memory by pid. The plain name needs driver 510, and early 535 garbles the list."""
+        """Map pids to memory. The plain name needs driver 510, and early 535 garbles the list."""
         name = f"nvmlDeviceGet{kind}RunningProcesses"
         if (found := call(name, card)) is None and (found := call(f"{name}_v2", card)) is None:
             return None
@@ -103,8 +105,10 @@ def ask_nvml() -> None:
         memory = call("nvmlDeviceGetMemoryInfo", card)
         capability = call("nvmlDeviceGetCudaComputeCapability", card)
         mig = call("nvmlDeviceGetMigMode", card, then=lambda modes: bool(modes[0]))
-        slots = range(call("nvmlDeviceGetMaxMigDeviceCount", card) or 0 if mig else 0)
-        instances = [call("nvmlDeviceGetMigDeviceHandleByIndex", card, slot) for slot in slots]
+        instances = []
+        if mig:
+            slots = range(call("nvmlDeviceGetMaxMigDeviceCount", card) or 0)
+            instances = [call("nvmlDeviceGetMigDeviceHandleByIndex", card, slot) for slot in slots]
         computing, drawing = running("Compute", card), running("Graphics", card) or {}
         tell(
             device={
@@ -147,7 +151,10 @@ def main(api: str, path: str, seconds: str, pynvml_folder: str, rights: str) -> 
         tell(unasked=str(error))
     else:
         sys.path.append(pynvml_folder)
-        ask_cuda(library) if api == "cuda" else ask_nvml()
+        if api == "cuda":
+            ask_cuda(library)
+        else:
+            ask_nvml()
     tell(done=True)
     os._exit(0)  # the libraries' destructors can hang too
 

@@ -26,7 +26,7 @@ _JETSON = ("/sys/module/nvgpu", "/dev/nvhost-ctrl-gpu")
 
 
 class Startup(NamedTuple):
-    """What each library would first load or make. One that lacks anything must not be started."""
+    """What each library would first load or make. One that lacks anything is not started."""
 
     cuda: Prerequisite | None = None
     nvml: Prerequisite | None = None
