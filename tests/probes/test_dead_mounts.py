@@ -175,14 +175,3 @@ def test_the_mount_table():
     for _ in range(500):
         damaged = "".join(c for c in text if chance.random() > 0.05)
         assert "/" not in mounts.parse_table(damaged)
-
-
-def test_the_short_way_to_a_status_stops_at_a_dead_mount(watch, tmp_path):
-    (tmp_path / "mount").mkdir()
-    (tmp_path / "mount/file").touch()
-    (tmp_path / "local").write_text("four")
-    (tmp_path / "link").symlink_to("mount/file")
-    watch(tmp_path / "mount")
-    mounts.MOUNTS.stalled[str(tmp_path / "mount")] = 1
-    assert Reader().size(f"{tmp_path}/local") == 4
-    assert all(Reader().hangs(f"{tmp_path}/{name}") for name in ("mount", "mount/file", "link"))

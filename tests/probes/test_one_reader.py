@@ -4,6 +4,7 @@ import ast
 import os
 import re
 import sys
+from fnmatch import fnmatch
 
 import pytest
 
@@ -19,17 +20,26 @@ TOUCHES = re.compile(
     r"|os\.(l?stat|statvfs|listdir|scandir|f?walk|access|readlink|open)"
     r"|os\.path\.(l?exists|is(dir|file|link|mount)|realpath|samefile|get(size|[amc]time))"
 )
-EXEMPT = {
+EXEMPT = (
     "binaries/files.py",  # the reader itself
     "binaries/mounts.py",
     "probes/reader.py",
-}
+    # These are no probes. They change or watch the running machine, or run in the user's Python.
+    "programs/*/*worker.py",
+    "programs/*/zluda*",
+    "systems/*/repairs.py",
+    "systems/linux/clients.py",
+    "systems/windows/console_process.py",
+)
 
 
 def touches(text):
     tree = ast.parse(text)
     calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
     handed_over = {c.args[0] for c in calls if c.args and ast.unparse(c.func).endswith(".call")}
+    # A function of the file's own that the reader calls is given a path below the root.
+    called = set(map(ast.unparse, handed_over))
+    tree.body = [node for node in tree.body if getattr(node, "name", None) not in called]
     for node in ast.walk(tree):
         names = []
         if isinstance(node, ast.ImportFrom):
@@ -45,7 +55,7 @@ def test_no_probe_goes_past_the_reader():
     found = [
         f"{path}:{touch}"
         for path in files
-        if path.relative_to(SOURCE).as_posix() not in EXEMPT
+        if not any(fnmatch(path.relative_to(SOURCE).as_posix(), pattern) for pattern in EXEMPT)
         for touch in touches(path.read_text())
     ]
     assert not found, "use the Reader, or `reader.call(os.FUNCTION, path)`"
@@ -73,15 +83,11 @@ def test_reads_grow_linearly_with_a_search_path(variable, tmp_path, monkeypatch)
     folders = [str(tmp_path / str(number)) for number in range(200)]
     for folder in folders:
         os.mkdir(folder)
-    reads, call, stat = [], MOUNTS.call, MOUNTS.stat
+    reads, call = [], MOUNTS.call
 
     def counted(function, path, *arguments):
         reads.append(path.startswith(str(tmp_path)))
         return call(function, path, *arguments)
-
-    def counted_stat(path):
-        reads.append(path.startswith(str(tmp_path)))
-        return stat(path)
 
     def count(number):
         reads.clear()
@@ -89,5 +95,4 @@ def test_reads_grow_linearly_with_a_search_path(variable, tmp_path, monkeypatch)
         return sum(reads)
 
     monkeypatch.setattr(MOUNTS, "call", counted)
-    monkeypatch.setattr(MOUNTS, "stat", counted_stat)
     assert 200 <= count(200) <= 10.5 * count(20)

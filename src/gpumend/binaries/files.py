@@ -92,9 +92,7 @@ class Files:
         return slashes.abspath(path if self.is_live else slashes.join("/", path))
 
     def stat(self, path: str) -> os.stat_result:
-        if self.root or trace.enabled or "\0" in path:
-            return self.call(os.stat, path)
-        return MOUNTS.stat(path)
+        return self.call(os.stat, path)
 
     def listdir(self, path: str) -> list[str]:
         return self.call(os.listdir, path)

@@ -9,7 +9,6 @@ from __future__ import annotations
 import errno
 import os
 import re
-import stat
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -58,23 +57,10 @@ class Mounts:
             return function(path, *arguments)
         return self.within(mount, partial(function, path, *arguments))
 
-    def stat(self, path: str) -> os.stat_result:
-        """Do as `call(os.stat, path)` does in fewer steps, since a check makes thousands."""
-        if os.name != "nt":
-            if not self._has_mounts():
-                return os.stat(path)
-            folder, slash, name = path.rpartition("/")
-            if name not in self._mount_names and self.watched(folder + slash) is None:
-                status = os.lstat(path)
-                if not stat.S_ISLNK(status.st_mode):
-                    return status
-        return self.call(os.stat, path)
-
     def _has_mounts(self) -> bool:
         """Whether there is any mount to watch. The table is read again once it is old."""
         if time.monotonic() > self._expires:
             self._table = _read_table()
-            self._mount_names = {os.path.basename(point) for point in self._table}
             self._places: dict[str, tuple[str, str | None]] = {"": ("", None)}
             self._expires = time.monotonic() + _TABLE_LASTS
         return bool(self._table)
