@@ -7,7 +7,6 @@ from ctypes import byref, c_int64, c_void_p
 from gpumend.workloads.cuda_libraries import CLibrary
 from gpumend.workloads.ptx import Ptx, load
 
-
 if False:
     from typing import Any
 
