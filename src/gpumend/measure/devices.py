@@ -164,7 +164,8 @@ class Devices:
             return default
         if self._zluda:
             return "ptx"
-        offered = (parts.of_vendor(vendor).bare_kernels for vendor in self._situation.vendors)
+        vendors = map(Vendor, self._situation.vendors)
+        offered = (parts.of_vendor(vendor).bare_kernels for vendor in vendors)
         return next((name for name in offered if name != default), default)
 
     def frameworks(self) -> list[str]:
