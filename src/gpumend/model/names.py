@@ -19,6 +19,7 @@ class Vendor(Name):
     NVIDIA = "nvidia"
     AMD = "amd"
     INTEL = "intel"
+    APPLE = "apple"
 
 
 class System(Name):

@@ -40,7 +40,7 @@ def read_bus(reader: Reader) -> Bus:
         elif vendor == _NVIDIA and kind >> 8 == _OTHER_BRIDGE and device >= 0x1AC0:
             nvswitches += 1
     if reader.glob(_APPLE_MODULE, "*.gpu"):
-        gpus.append(Gpu(PLATFORM, "apple", "Apple GPU", integrated=True, module="asahi"))
+        gpus.append(Gpu(PLATFORM, Vendor.APPLE, "Apple GPU", integrated=True, module="asahi"))
     if reader.exists("/sys/module/nvgpu"):
         gpus.append(Gpu(PLATFORM, Vendor.NVIDIA, "Jetson GPU", integrated=True, module="nvgpu"))
     return Bus(tuple(gpus), nvswitches)

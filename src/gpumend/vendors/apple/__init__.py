@@ -1,0 +1,1 @@
+"""Apple's GPUs, which have neither CUDA nor ROCm."""
