@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from gpumend.diagnose import phrases
+from gpumend.diagnose.machine_rules import vendor_rules
 from gpumend.diagnose.situation import Situation
 from gpumend.knowledge.causes import causes
 from gpumend.model.causes import Cause
 from gpumend.model.environment import Framework
-from gpumend.model.findings import Finding, Link, LinkState
-from gpumend.model.versions import dotted
+from gpumend.model.findings import Finding, Link
 
 _NAMES = {
     "card": "card",
@@ -23,81 +23,62 @@ _NAMES = {
     "results": "results",
 }
 _MACHINE = ("card", "module", "access", "driver")
+_NAMED = ("card", "framework")  # their lines name what is there, whatever its state
+_WHY_SKIPPED = {"framework": "none installed", "results": "not tested; gpumend verify does that"}
+# Where these concern no framework, the library is the driver's.
+_OF_ANY_LIBRARY = (Cause.LIBRARY_MISSING, Cause.LIBRARY_NOT_ON_PATH, Cause.LIBRARY_CORRUPT)
 
 
 def chain(situation: Situation, findings: list[Finding], has_gpu: bool) -> Iterator[Link]:
-    catalogue = causes()
-    summaries = {
-        "card": _cards(situation),
-        "module": _modules(situation),
-        "access": _access(situation),
-        "driver": _driver(situation),
-        "libraries": _libraries(situation),
-        "framework": ", ".join(map(_framework, situation.frameworks)),
-        "results": "",
-    }
-    blocked = False
+    is_blocked = False
     for key, name in _NAMES.items():
-        here = [
-            f for f in findings if _link_of(f, catalogue[f.id].link) == key and f.severity != "info"
-        ]
-        errors = [finding.id for finding in here if finding.severity == "error"]
-        summary = summaries[key]
-        state: LinkState = "warning" if here else "ok"
+        faults = [f for f in findings if f.severity != "info" and _link_of(f) == key]
+        errors = [finding.id for finding in faults if finding.severity == "error"]
+        summary = _SUMMARIES[key](situation)
         if errors:
-            state, summary = (
-                "broken",
-                f"{summary}: {errors[0]}"
-                if summary and key in ("card", "framework")
-                else errors[0],
-            )
+            is_blocked = True
+            is_named = summary and key in _NAMED
+            yield Link(key, name, "broken", f"{summary}: {errors[0]}" if is_named else errors[0])
         elif not has_gpu:
-            state, summary = "skipped", summary or ("none" if key == "card" else "")
-            if key not in ("card", "framework") or not summary:
-                continue
-        elif blocked and key in _MACHINE:
-            state, summary = "skipped", "not reached"
-        elif key == "results":
-            state, summary = (
-                ("warning", here[0].id)
-                if here
-                else ("skipped", "not tested; gpumend verify does that")
-            )
+            if key == "card" or (summary and key in _NAMED):
+                yield Link(key, name, "skipped", summary or "none")
+        elif is_blocked and key in _MACHINE:
+            yield Link(key, name, "skipped", "not reached")
+        elif key == "results" and faults:
+            yield Link(key, name, "warning", faults[0].id)
         elif _is_unread(situation, key, summary):
-            state, summary = (
-                "unknown",
-                "not started" if key in _MACHINE else "not all could be read",
-            )
+            why = "not started" if key in _MACHINE else "not all could be read"
+            yield Link(key, name, "unknown", why)
         elif not summary:
-            state, summary = (
-                "skipped",
-                "none installed" if key == "framework" else "nothing to check",
-            )
-        elif key == "framework" and any(
-            finding.id == Cause.FACT_UNREADABLE for finding in findings
-        ):
-            state = "unknown"
-        blocked = blocked or bool(errors)
-        yield Link(key, name, state, summary)
+            yield Link(key, name, "skipped", _WHY_SKIPPED.get(key, "nothing to check"))
+        elif key == "framework" and _has_unknowns(situation, findings):
+            yield Link(key, name, "unknown", summary)
+        else:
+            yield Link(key, name, "warning" if faults else "ok", summary)
+
+
+def _has_unknowns(situation: Situation, findings: list[Finding]) -> bool:
+    return bool(situation.failed_rules) or any(f.id == Cause.FACT_UNREADABLE for f in findings)
 
 
 def _is_unread(situation: Situation, key: str, summary: str) -> bool:
-    """Whether the link's summary would take what was not read for absent, or for sound."""
-    if key in ("module", "access", "driver"):
-        return not summary and bool(situation.unread("driver-start", "driver-library"))
+    """Tell whether the link's summary would take what was not read for absent, or for sound."""
     if key == "libraries":
         return bool(situation.unread("environment", "framework"))
-    return (
-        key == "framework"
-        and not summary
-        and bool(situation.unread("environment", "python-search"))
-    )
+    if summary:
+        return False
+    if key == "framework":
+        return bool(situation.unread("environment", "python-search"))
+    is_of_the_driver = key in ("module", "access", "driver")
+    return is_of_the_driver and bool(situation.unread("driver-start", "driver-library"))
 
 
-def _link_of(finding: Finding, usual: str) -> str | None:
+def _link_of(finding: Finding) -> str | None:
     if finding.id == Cause.FACT_UNREADABLE:
         return None
-    return "driver" if finding.id.startswith("library.") and not finding.framework else usual
+    if finding.id in _OF_ANY_LIBRARY and not finding.framework:
+        return "driver"
+    return causes()[finding.id].link
 
 
 def _cards(situation: Situation) -> str:
@@ -113,16 +94,9 @@ def _cards(situation: Situation) -> str:
 
 
 def _modules(situation: Situation) -> str:
-    if situation.host.wsl:
-        return "Windows', through /dev/dxg"
-    if situation.on_windows:
-        gpus = [seat.gpu for vendor in situation.vendors for seat in situation.seats(vendor)]
-        return phrases.listed(
-            f"{phrases.VENDORS[g.vendor]} {g.driver_version or 'driver'}" for g in gpus
-        )
-    names = dict.fromkeys(
-        seat.gpu.module for vendor in situation.vendors for seat in situation.seats(vendor)
-    )
+    if (line := situation.system.describe_modules(situation)) is not None:
+        return line
+    names = dict.fromkeys(gpu.module for gpu in situation.gpus_in_use)
     modules = [situation.kernel.module(name) for name in names if name]
     return ", ".join(
         " ".join(filter(None, [m.name, m.version, "(open)" if m.open_source else None]))
@@ -132,35 +106,38 @@ def _modules(situation: Situation) -> str:
 
 def _access(situation: Situation) -> str:
     count = sum(len(situation.visible(vendor)) for vendor in situation.vendors)
+    if not count:
+        return ""
     where = f" in this {situation.host.container} container" if situation.host.container else ""
-    return f"{count} {'GPU' if count == 1 else 'GPUs'} visible{where}" if count else ""
+    return f"{count} {'GPU' if count == 1 else 'GPUs'} visible{where}"
 
 
 def _driver(situation: Situation) -> str:
-    library, cuda = situation.facts.cuda.library, situation.driver_cuda
-    hip = situation.facts.hip
-    if "nvidia" not in situation.vendors and hip.library:
-        return phrases.base(hip.library.path) + (" answers hipInfo" if hip.devices else " is there")
-    if "nvidia" not in situation.vendors or library is None or situation.facts.cuda.status != 0:
-        return ""
-    kind = {"compat": "forward-compatibility libcuda", "wsl": "Windows' libcuda"}.get(
-        library.kind, "nvcuda.dll" if situation.on_windows else "libcuda"
-    )
-    return (
-        f"{kind} {library.version or ''}".strip()
-        + " starts"
-        + (f", and offers CUDA {dotted(cuda)}" if cuda else "")
-    )
+    lines = (vendor_rules(vendor).describe_driver(situation) for vendor in situation.vendors)
+    return next((line for line in lines if line is not None), "")
 
 
 def _libraries(situation: Situation) -> str:
     found = {x.path: x for f in situation.gpu_frameworks for x in f.libraries if x.path}
-    cudnn = next(
-        (x.version for x in found.values() if x.soname.startswith(("libcudnn.so", "cudnn64_"))),
-        None,
-    )
-    return f"all {len(found)} resolve" + (f", with cuDNN {cudnn}" if cudnn else "") if found else ""
+    if not found:
+        return ""
+    cudnns = (x for x in found.values() if x.soname.startswith(("libcudnn.so", "cudnn64_")))
+    if version := next((library.version for library in cudnns), None):
+        return f"all {len(found)} resolve, with cuDNN {version}"
+    return f"all {len(found)} resolve"
 
 
 def _framework(framework: Framework) -> str:
-    return f"{framework.label} ({phrases.build(framework)}{', on ZLUDA' * bool(framework.zluda)})"
+    layer = ", on ZLUDA" if framework.zluda else ""
+    return f"{framework.label} ({phrases.build(framework)}{layer})"
+
+
+_SUMMARIES: dict[str, Callable[[Situation], str]] = {
+    "card": _cards,
+    "module": _modules,
+    "access": _access,
+    "driver": _driver,
+    "libraries": _libraries,
+    "framework": lambda situation: ", ".join(map(_framework, situation.frameworks)),
+    "results": lambda _: "",
+}

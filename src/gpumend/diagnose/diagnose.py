@@ -1,120 +1,62 @@
-"""Runs the rules over one machine's facts. The order here is the order of the findings."""
+"""Runs the rules over one machine's facts, and puts their findings in order."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from gpumend.diagnose import (
-    access,
-    builds,
-    cards,
-    modules,
-    phrases,
-    software_rules,
-    unknowns,
-    visibility,
-)
+from gpumend.diagnose import access, builds, cards, phrases, software_rules, unknowns, visibility
 from gpumend.diagnose.chain import chain
-from gpumend.diagnose.repairs import command_for
-from gpumend.diagnose.situation import Situation, first_break
+from gpumend.diagnose.machine_rules import MachineFindings, vendor_rules
+from gpumend.diagnose.running import collect, failures, judge_driver, note_failure, until_broken
+from gpumend.diagnose.situation import Situation
 from gpumend.diagnose.stages import Stage, Stages
 from gpumend.knowledge import tables
-from gpumend.knowledge.cards import Card
 from gpumend.model.causes import Cause
 from gpumend.model.environment import Environment
 from gpumend.model.errors import InputError
 from gpumend.model.facts import Facts
 from gpumend.model.findings import Finding, Report, Verdict
 from gpumend.model.machine import Gpu
-from gpumend.systems.windows import rules as windows
-from gpumend.systems.wsl import rules as wsl
-from gpumend.vendors.amd import rocm_rules
-from gpumend.vendors.nvidia import branches, code_rules, driver_age, library_rules, start_rules
-from gpumend.zluda import rules as zluda
 
-_CARD = first_break(cards.passthrough, cards.unsupported, cards.fault)
-_DRIVERS = {
-    "nvidia": first_break(
-        branches.wrong_branch,
-        modules.nvidia_module,
-        access.nvidia_container,
-        library_rules.not_found,
-        library_rules.stub,
-        start_rules.unresponsive,
-        access.nvidia_nodes,
-        library_rules.mismatch,
-        visibility.nvidia_mask,
-        access.busy,
-        start_rules.does_not_start,
-    ),
-    "amd": first_break(
-        modules.amd_module, access.amd_nodes, visibility.amd_masks, visibility.integrated_first
-    ),
-    "intel": first_break(modules.intel_module, access.intel_nodes),
-}
-_WSL = first_break(
-    wsl.bridge,
-    access.nvidia_container,
-    wsl.nvidia_libraries,
-    library_rules.not_found,
-    library_rules.stub,
-    start_rules.unresponsive,
-    library_rules.mismatch,
-    visibility.nvidia_mask,
-    wsl.does_not_start,
-    start_rules.does_not_start,
-)
-_STAGES: Stages = {
+if TYPE_CHECKING:
+    from gpumend.knowledge.cards import Card
+
+_MACHINE: Stages = {
     Stage.DRIVER: (access.memory_full,),
-    Stage.CODE: (
-        rocm_rules.wrong_override,
-        rocm_rules.target_code,
-        code_rules.cuda_code,
-        driver_age.too_old,
-    ),
     Stage.SETTINGS: (visibility.overruling_settings,),
     Stage.SURROUNDINGS: (unknowns.unreadable, access.small_shm),
     Stage.NOTES: (cards.narrow_link,),
-}
-_VENDORS: Stages = {
-    Stage.DEFECTS: (zluda.staged_frameworks,),
-    Stage.LIBRARIES: (windows.old_runtime,),
-    Stage.PACKAGES: (code_rules.extension_code,),
-    Stage.SETTINGS: (rocm_rules.miopen_cache,),
-    Stage.NOTES: (access.container_toolkit,),
 }
 _OVERWRITES = (Cause.FRAMEWORK_OBSOLETE_PACKAGE, Cause.FRAMEWORK_CONFLICTING_PACKAGES)
 _RANK = {"error": 0, "warning": 1, "info": 2}
 
 
 def diagnose(facts: Facts, framework: str | None = None, *, require_gpu: bool = False) -> Report:
-    situation = Situation(facts, framework)
+    situation, environment = Situation(facts, framework), facts.environment
     if framework and not situation.frameworks:
-        where = facts.environment.python if facts.environment else "any Python that was found"
+        where = environment.python if environment else "any Python that was found"
         raise InputError(f"--framework: {framework} is not installed for {where}")
-    findings = _ordered(list(_findings(situation)))
-    verdict = _verdict(findings)
-    if verdict == "no-gpu" and require_gpu:
+    findings = _ordered(_findings(situation))
+    has_gpu = _verdict(findings) != "no-gpu"
+    if require_gpu and not has_gpu:
         findings[0] = replace(findings[0], severity="error")
-    host, environment = facts.host, facts.environment
-    kernel = "build" if situation.on_windows else "kernel"
-    inside = [
-        f"WSL {host.wsl}" if host.wsl else "",
-        f"in {host.container}" if host.container else "",
-    ]
+    links = collect(situation, lambda _: chain(situation, findings, has_gpu))
+    findings = _with_failures(situation, findings)
+    verdict = _verdict(findings)
     return Report(
         verdict=verdict,
-        summary=_summary(situation, verdict, findings),
+        summary=_summary_of_ready(situation) if verdict == "ready" else findings[0].summary,
         findings=tuple(findings),
-        chain=tuple(chain(situation, findings, has_gpu=verdict != "no-gpu")),
-        gaps=facts.gaps,
-        machine=", ".join(filter(None, [host.distribution, f"{kernel} {host.kernel}", *inside])),
-        environment=_describe(environment) if environment else None,
+        chain=tuple(links),
+        gaps=(*facts.gaps, *dict.fromkeys(situation.failed_rules)),
+        machine=_describe_machine(situation),
+        environment=_describe_environment(environment) if environment else None,
         python=environment.python if environment else None,
         tables_date=tables.date(),
-        repair=command_for(findings[0], environment) if verdict == "broken" else (),
-        settings=tuple(map(str, environment.settings if environment else ())),
+        repair=_repair(findings[0], environment) if verdict == "broken" else (),
+        settings=tuple(map(str, environment.settings)) if environment else (),
     )
 
 
@@ -126,73 +68,66 @@ def diagnose_software(facts: Facts, wanted: Iterable[Card]) -> Report:
     )
     bare = Facts(facts.host, gpus, variables=facts.variables, environment=facts.environment)
     situation = Situation(bare)
-    findings = _ordered(list(_by_stage(situation)))
-    return Report(_verdict(findings), "", tuple(findings), (), (), "", None, tables.date())
+    findings = _with_failures(situation, _ordered(_by_stage(situation)))
+    gaps = tuple(situation.failed_rules)
+    return Report(_verdict(findings), "", tuple(findings), (), gaps, "", None, tables.date())
 
 
-def _describe(environment: Environment) -> str:
-    version = environment.version or "of unknown version"
-    return f"{environment.python} (Python {version}, from {environment.chosen_by})"
+def _findings(situation: Situation) -> list[Finding]:
+    try:
+        machine = situation.system.judge_machine(situation) or _judge_machine(situation)
+    except Exception as error:
+        note_failure(situation, error)
+        machine = MachineFindings([], has_card=True)
+    if machine.has_card:
+        return [*machine.findings, *_by_stage(situation)]
+    if not situation.compute_cards and _verdict(machine.findings) == "no-gpu":
+        return [*machine.findings, *_notes_on_interpreter(situation)]
+    return machine.findings
 
 
-def _findings(situation: Situation) -> Iterator[Finding]:
-    host = situation.host
-    if host.wsl and (
-        "nvidia" in situation.vendors or (not situation.vendors and wsl.expects_nvidia(situation))
-    ):
-        wants_rocm = any(framework.backend == "rocm" for framework in situation.frameworks)
-        if wants_rocm and "amd" in host.windows_drivers:
-            yield unknowns.amd_under_wsl()
-            return
-        yield from _WSL(situation)
-        if not situation.vendors:
-            yield from unknowns.no_card_named(situation)
-            return
-    elif not situation.compute_cards:
-        yield from _without_cards(situation)
-        return
-    elif in_job := cards.job_without_gpu(situation):
-        yield in_job
-        return
-    else:
-        card = list(_CARD(situation))
-        yield from card
-        stops = {finding.id for finding in card if finding.severity == "error"}
-        if stops - {Cause.GPU_FAULT}:
-            return
-        for vendor in () if stops else situation.vendors:
-            yield from (windows.DRIVERS if situation.on_windows else _DRIVERS)[vendor](situation)
-    yield from _by_stage(situation)
+def _judge_machine(situation: Situation) -> MachineFindings:
+    if not situation.compute_cards:
+        if situation.unread("bus"):
+            return MachineFindings(collect(situation, unknowns.unreadable), has_card=False)
+        return MachineFindings([cards.absent(situation)], has_card=False)
+    if in_job := collect(situation, cards.job_without_gpu):
+        return MachineFindings(in_job, has_card=False)
+    findings = until_broken(situation, (cards.passthrough, cards.unsupported, cards.fault))
+    errors = {finding.id for finding in findings if finding.severity == "error"}
+    if errors:  # a card that has failed will be back, and the builds must then serve it
+        return MachineFindings(findings, has_card=errors == {Cause.GPU_FAULT})
+    for vendor in situation.vendors:
+        findings += judge_driver(situation, vendor)
+    return MachineFindings(findings, has_card=True)
 
 
-def _by_stage(situation: Situation) -> Iterator[Finding]:
-    for stage in Stage:
-        for stages in (_STAGES, software_rules.STAGES, _VENDORS):
-            for rule in stages.get(stage, ()):
-                yield from rule(situation)
+def _by_stage(situation: Situation) -> list[Finding]:
+    vendors = [vendor_rules(vendor).stages for vendor in situation.vendors]
+    parts = (_MACHINE, software_rules.STAGES, situation.system.stages, *vendors)
+    rules = (rule for stage in Stage for part in parts for rule in part.get(stage, ()))
+    return [finding for rule in rules for finding in collect(situation, rule)]
 
 
-def _without_cards(situation: Situation) -> Iterator[Finding]:
-    host = situation.host
-    wants = {framework.backend for framework in situation.frameworks}
-    if any(gap.topic == "bus" for gap in situation.facts.gaps) and not host.wsl:
-        yield from unknowns.unreadable(situation)
-    elif host.wsl and host.container and "cuda" in wants and not situation.kernel.node("/dev/dxg"):
-        yield from access.nvidia_container(situation)
-    elif host.wsl and wants & {"cuda", "rocm"} and (broken := list(wsl.bridge(situation))):
-        yield from broken
-    elif host.wsl and ("amd" in host.windows_drivers or "rocm" in wants):
-        yield unknowns.amd_under_wsl()
-    else:
-        yield cards.absent(situation)
-        for finding in builds.broken_interpreter(situation):
-            yield replace(
-                finding, severity="info", summary=f"{finding.summary[:-1]}: {finding.evidence[0]}."
-            )
+def _notes_on_interpreter(situation: Situation) -> list[Finding]:
+    """Without a GPU, a broken Python is worth only one line."""
+    return [
+        replace(f, severity="info", summary=f"{f.summary.removesuffix('.')}: {f.evidence[0]}.")
+        for f in collect(situation, builds.broken_interpreter)
+    ]
+
+
+def _with_failures(situation: Situation, findings: list[Finding]) -> list[Finding]:
+    """Report the rules that raised after the other faults, and before the notes."""
+    if _verdict(findings) == "no-gpu":
+        return [*findings, *failures(situation)]
+    notes = [finding for finding in findings if finding.severity == "info"]
+    faults = [finding for finding in findings if finding.severity != "info"]
+    return [*faults, *failures(situation), *notes]
 
 
 def _ordered(findings: list[Finding]) -> list[Finding]:
-    """By severity, with what follows from a finding right after it."""
+    """Sort them by severity, and put what follows from a finding right after it."""
     findings = sorted(dict.fromkeys(findings), key=lambda finding: _RANK[finding.severity])
     roots: list[Finding] = []
     followers: dict[Finding, list[Finding]] = {}
@@ -217,20 +152,34 @@ def _verdict(findings: list[Finding]) -> Verdict:
         return "no-gpu"
     if any(finding.severity == "error" for finding in findings):
         return "broken"
-    return (
-        "unknown" if any(finding.id == Cause.FACT_UNREADABLE for finding in findings) else "ready"
-    )
+    if any(finding.id == Cause.FACT_UNREADABLE for finding in findings):
+        return "unknown"
+    return "ready"
 
 
-def _summary(situation: Situation, verdict: Verdict, findings: list[Finding]) -> str:
-    if verdict != "ready":
-        return findings[0].summary
-    gpus = phrases.listed(
-        seat.gpu.name for vendor in situation.vendors for seat in situation.seats(vendor)
-    )
+def _repair(finding: Finding, environment: Environment | None) -> tuple[str, ...]:
+    from gpumend.diagnose.repairs import command_for
+
+    return command_for(finding, environment)
+
+
+def _summary_of_ready(situation: Situation) -> str:
+    gpus = phrases.listed(gpu.name for gpu in situation.gpus_in_use)
     if names := phrases.listed(framework.label for framework in situation.gpu_frameworks):
         return f"Nothing keeps {names} from using the {gpus}."
     return (
         f"The driver is in order for the {gpus}. No framework is installed, so only the driver "
         "was checked; --python names another environment."
     )
+
+
+def _describe_machine(situation: Situation) -> str:
+    parts = situation.system.describe(situation.host)
+    if situation.host.container:
+        parts.append(f"in {situation.host.container}")
+    return ", ".join(filter(None, parts))
+
+
+def _describe_environment(environment: Environment) -> str:
+    version = environment.version or "of unknown version"
+    return f"{environment.python} (Python {version}, from {environment.chosen_by})"

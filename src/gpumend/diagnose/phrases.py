@@ -7,14 +7,14 @@ from collections import Counter
 from collections.abc import Iterable
 
 from gpumend.model.environment import Framework
-from gpumend.model.machine import Gpu, Setting
+from gpumend.model.machine import Gpu, KernelEvent, Setting
 
 VENDORS = {"nvidia": "NVIDIA", "amd": "AMD", "intel": "Intel", "apple": "Apple"}
 BACKENDS = {"cuda": "CUDA", "rocm": "ROCm", "xpu": "XPU", "cpu": "CPU"}
 
 
 def listed(words: Iterable[str], most: int = 8) -> str:
-    """ "a, b and c", without repeats."""
+    """Join words as "a, b and c", without repeats."""
     items = list(dict.fromkeys(words))
     if len(items) > most:
         items[most - 1 :] = [f"{len(items) - most + 1} more"]
@@ -22,7 +22,7 @@ def listed(words: Iterable[str], most: int = 8) -> str:
 
 
 def counted(words: Iterable[str]) -> str:
-    """ "7 x 16 lanes, 4 lanes"."""
+    """Count words as in "7 x 16 lanes, 4 lanes"."""
     counts = sorted(Counter(words).items(), key=lambda item: (-item[1], item[0]))
     return ", ".join(f"{count} x {word}" if count > 1 else word for word, count in counts)
 
@@ -36,12 +36,12 @@ def cards(gpus: Iterable[Gpu]) -> str:
 
 
 def build(framework: Framework) -> str:
-    """ "CUDA 12.4"."""
+    """Name a build as in "CUDA 12.4"."""
     return f"{BACKENDS.get(framework.backend or '', 'unknown')} {framework.toolkit or ''}".strip()
 
 
 def short(path: str | None) -> str:
-    """A path, from the package's own folder where it is in one."""
+    """Shorten a path to begin at the package's own folder, if it is in one."""
     return (path or "").rpartition("-packages/")[2]
 
 
@@ -59,7 +59,11 @@ def setting(entry: Setting) -> str:
     return f"{entry.file}, line {entry.line}: {entry.text}"
 
 
+def logged(events: Iterable[KernelEvent]) -> list[str]:
+    return [f"kernel log: {event.text}" for event in events]
+
+
 def size(count: int) -> str:
-    return (
-        f"{count / 2**30:.1f} GiB".replace(".0 ", " ") if count >= 2**30 else f"{count >> 20} MiB"
-    )
+    if count < 2**30:
+        return f"{count >> 20} MiB"
+    return f"{count / 2**30:.1f} GiB".replace(".0 ", " ")

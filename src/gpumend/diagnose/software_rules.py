@@ -1,6 +1,14 @@
 """The rules about software that hold for every program."""
 
-from gpumend.diagnose import builds, defects, incomplete, libraries, program_rules, toolkits
+from gpumend.diagnose import (
+    builds,
+    defects,
+    extensions,
+    incomplete,
+    libraries,
+    program_rules,
+    toolkits,
+)
 from gpumend.diagnose.stages import Stage, Stages
 
 STAGES: Stages = {
@@ -13,7 +21,7 @@ STAGES: Stages = {
     ),
     Stage.DEFECTS: (defects.known_defects,),
     Stage.LIBRARIES: (libraries.libraries, defects.mkl, program_rules.companions),
-    Stage.PACKAGES: (incomplete.incomplete,),
+    Stage.PACKAGES: (incomplete.incomplete, extensions.extension_code),
     Stage.SETTINGS: (program_rules.variables,),
     Stage.TOOLS: (program_rules.tools, builds.broken_interpreter),
     Stage.SURROUNDINGS: (builds.shared_folders, toolkits.build_tools),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from gpumend.diagnose import phrases
+from gpumend.diagnose.machine_rules import vendor_rules
 from gpumend.diagnose.situation import Situation
 from gpumend.model.causes import Cause
 from gpumend.model.findings import Finding, Gap, Step
@@ -15,11 +16,9 @@ _SEARCHED = ("python-search", "library-path")
 
 
 def _deciding(situation: Situation) -> list[Gap]:
-    topics = set(_DECIDING)
-    if "amd" in situation.vendors:
-        topics.add("kfd")
-    if "nvidia" in situation.vendors or situation.host.wsl:
-        topics.add("driver-library")
+    topics = {*_DECIDING, *situation.system.deciding_topics}
+    for vendor in situation.vendors:
+        topics.update(vendor_rules(vendor).deciding_topics)
     if situation.facts.cuda.status == 0:  # the driver has named the cards itself
         topics.discard("bus")
     if situation.found_none:
@@ -45,21 +44,15 @@ def _steps(gaps: list[Gap]) -> Iterator[Step]:
 
 
 def unreadable(situation: Situation) -> Iterator[Finding]:
-    facts, gaps = situation.facts, _deciding(situation)
+    gaps = _deciding(situation)
     evidence = gap_lines(gaps)
-    answer = facts.cuda.answer
-    if "nvidia" in situation.vendors and answer and answer.outcome == "unasked":
-        evidence.append(f"the driver could not be asked: {answer.detail}")
-    if any(framework.code for framework in situation.gpu_frameworks):
-        seats = [
-            seat
-            for vendor in situation.vendors
-            if vendor != "intel"
-            for seat in situation.seats(vendor)
-        ]
-        evidence += [
-            f"the architecture of {seat.gpu.name} is not known" for seat in seats if not seat.arch
-        ]
+    has_code = any(framework.code for framework in situation.gpu_frameworks)
+    for vendor in situation.vendors:
+        rules = vendor_rules(vendor)
+        evidence += rules.unknowns(situation)
+        if has_code and rules.needs_architecture:
+            unknown = [device.gpu for device in situation.seats(vendor) if not device.arch]
+            evidence += [f"the architecture of {gpu.name} is not known" for gpu in unknown]
     if evidence:
         yield Finding(
             Cause.FACT_UNREADABLE,
@@ -67,34 +60,4 @@ def unreadable(situation: Situation) -> Iterator[Finding]:
             "Something that the verdict depends on could not be read.",
             tuple(evidence),
             tuple(_steps(gaps)),
-        )
-
-
-def not_started(summary: str, evidence: Iterable[str]) -> Finding:
-    """For a driver that the first CUDA program would start, and that files cannot vouch for."""
-    text = "Start it as a CUDA program would, then check again"
-    step = Step(text, ("nvidia-modprobe", "-c0", "-u"))
-    return Finding(Cause.FACT_UNREADABLE, "warning", summary, tuple(evidence), (step,))
-
-
-def amd_under_wsl() -> Finding:
-    return Finding(
-        Cause.FACT_UNREADABLE,
-        "warning",
-        "Under WSL an AMD card cannot be identified from files, so this build cannot be "
-        "checked against it.",
-        ("WSL has no KFD topology, and its PCI bus shows only a virtual adapter",),
-        (Step("With ROCm's librocdxg installed, see whether the card is listed", ("rocminfo",)),),
-    )
-
-
-def no_card_named(situation: Situation) -> Iterator[Finding]:
-    """Under WSL only the driver can name a card."""
-    answer = situation.facts.cuda.answer
-    if situation.unread("driver-library"):
-        yield from unreadable(situation)
-    elif answer and not answer.status and answer.outcome in ("answered", "unasked"):
-        summary = "The driver named no card, and under WSL nothing else can."
-        yield Finding(
-            Cause.FACT_UNREADABLE, "warning", summary, (answer.detail or "it listed no device",)
         )

@@ -1,26 +1,30 @@
-"""The drivers of Windows, and its C++ runtime."""
+"""The state of Windows' drivers in Device Manager, and its C++ runtime."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
+from types import MappingProxyType
 
-from gpumend.diagnose import phrases, visibility
-from gpumend.diagnose.advice.libraries import MSVC_RUNTIME
-from gpumend.diagnose.situation import Rule, Situation, first_break, is_minor
+from gpumend.diagnose import phrases
+from gpumend.diagnose.machine_rules import (
+    SystemRules,
+)
+from gpumend.diagnose.situation import Situation, major
+from gpumend.diagnose.stages import Rule, Stage
+from gpumend.diagnose.system_commands import commands_of
 from gpumend.model.causes import Cause
-from gpumend.model.findings import Finding, Step
-from gpumend.model.machine import Gpu
+from gpumend.model.findings import Finding, Severity, Step
+from gpumend.model.machine import Gpu, Host
+from gpumend.model.names import FoundBy, System, Vendor
 from gpumend.model.versions import release
-from gpumend.vendors.nvidia import start_rules
-from gpumend.vendors.nvidia.driver_choice import for_windows
-from gpumend.vendors.nvidia.library_rules import said
 
 # Device Manager's codes.
 _NEEDS_RESTART, _DISABLED, _NO_DRIVER, _STOPPED = 14, 22, 28, 43
 
 
-def _unusable(gpu: Gpu) -> tuple[str, str, tuple[Step, ...]]:
-    card, install = phrases.card(gpu), for_windows(gpu.vendor)
+def _unusable(gpu: Gpu) -> tuple[Cause, str, tuple[Step, ...]]:
+    card, install = phrases.card(gpu), commands_of(System.WINDOWS).driver_steps(gpu.vendor)
     if gpu.problem == _DISABLED:
         return (
             Cause.DRIVER_NOT_LOADED,
@@ -37,88 +41,25 @@ def _unusable(gpu: Gpu) -> tuple[str, str, tuple[Step, ...]]:
     return Cause.DRIVER_NOT_LOADED, f"The driver of the {card} did not start.", install
 
 
-def driver(vendor: str) -> Rule:
-    def rule(situation: Situation) -> Iterator[Finding]:
-        cards = [gpu for gpu in situation.cards(vendor) if not is_minor(gpu)]
-        cards = cards or situation.cards(vendor)
-        for gpu in (gpu for gpu in cards if gpu.module is None):
-            cause, summary, steps = _unusable(gpu)
-            evidence = "the registry shows none for it, or only Microsoft's basic one"
-            if gpu.problem:
-                evidence = f"Device Manager shows code {gpu.problem} for it"
-            has_other = any(other.module for other in cards)
-            yield Finding(cause, "warning" if has_other else "error", summary, (evidence,), steps)
-
-    return rule
-
-
-def _no_library(vendor: str, name: str) -> Finding:
-    return Finding(
-        Cause.LIBRARY_MISSING,
-        "error",
-        f"{phrases.VENDORS[vendor]}'s driver is installed without its library for computing.",
-        (f"System32 has no {name}",),
-        for_windows(vendor),
-    )
-
-
-def nvcuda(situation: Situation) -> Iterator[Finding]:
-    if situation.facts.cuda.library is None:
-        yield _no_library("nvidia", "nvcuda.dll")
-
-
-def nvcuda_starts(situation: Situation) -> Iterator[Finding]:
-    api = situation.facts.cuda
-    has_crashed = api.answer is not None and api.answer.outcome == "crashed"
-    if api.answer and (api.status or has_crashed):
-        yield Finding(
-            Cause.DRIVER_INIT_FAILED,
-            "error",
-            "NVIDIA's driver does not start.",
-            said(situation) or (f"it crashed in {api.answer.detail}",),
-            (Step("Restart Windows. If that does not help, go on"), *for_windows("nvidia")),
-            "driver",
-        )
-
-
-def hip(situation: Situation) -> Iterator[Finding]:
-    api = situation.facts.hip
-    brings_own = any(framework.backend == "rocm" for framework in situation.frameworks)
-    if api.library is None and not brings_own:
-        yield _no_library("amd", "amdhip64 DLL")
-    elif api.answer and api.answer.outcome == "timeout":
-        yield Finding(
-            Cause.DRIVER_UNRESPONSIVE,
-            "error",
-            f"The driver did not answer within {api.answer.waited:g} s.",
-            (f"{api.answer.detail} did not end",),
-            (Step("Restart Windows"),),
-            "driver",
-        )
-    elif api.answer and not api.devices:  # the fault may be the SDK's, which a wheel does not use
-        yield Finding(
-            Cause.DRIVER_INIT_FAILED,
-            "warning",
-            "The HIP SDK's hipInfo lists no card.",
-            (api.answer.detail,),
-            for_windows("amd"),
-            "driver",
-        )
-
-
-DRIVERS = {
-    "nvidia": first_break(
-        driver("nvidia"), nvcuda, start_rules.unresponsive, visibility.nvidia_mask, nvcuda_starts
-    ),
-    "amd": first_break(driver("amd"), hip, visibility.amd_masks, visibility.integrated_first),
-    "intel": driver("intel"),
-}
+def _device_manager(vendor: Vendor, situation: Situation) -> Iterator[Finding]:
+    cards = major(situation.cards(vendor))
+    severity: Severity = "warning" if any(gpu.module for gpu in cards) else "error"
+    for gpu in cards:
+        if gpu.module is not None:
+            continue
+        cause, summary, steps = _unusable(gpu)
+        evidence = "the registry shows none for it, or only Microsoft's basic one"
+        if gpu.problem:
+            evidence = f"Device Manager shows code {gpu.problem} for it"
+        yield Finding(cause, severity, summary, (evidence,), steps)
 
 
 def old_runtime(situation: Situation) -> Iterator[Finding]:
     for framework in situation.gpu_frameworks:
         runtime = next((x for x in framework.libraries if x.soname.lower() == "msvcp140.dll"), None)
         if runtime and (14,) < release(runtime.version)[:2] < release(framework.msvc_runtime):
+            from gpumend.diagnose.advice.libraries import MSVC_RUNTIME
+
             step = Step(f"Update the Python or the package that brought {runtime.path}")
             yield Finding(
                 Cause.LIBRARY_SHADOWED,
@@ -126,6 +67,30 @@ def old_runtime(situation: Situation) -> Iterator[Finding]:
                 f"{framework.label} gets a C++ runtime that is too old for it, and may crash as it "
                 "loads (WinError 1114).",
                 (f"{runtime.path} is {runtime.version}, where {framework.msvc_runtime} is needed",),
-                (MSVC_RUNTIME if runtime.via == "System32" else step,),
+                (MSVC_RUNTIME if runtime.found_by is FoundBy.SYSTEM_FOLDER else step,),
                 framework=framework.name,
             )
+
+
+class WindowsRules(SystemRules):
+    stages = MappingProxyType({Stage.LIBRARIES: (old_runtime,)})
+    loader_variables = MappingProxyType({})  # a DLL's folder on PATH serves much else
+
+    def describe(self, host: Host) -> list[str]:
+        return [host.distribution, f"build {host.kernel}"]
+
+    def describe_modules(self, situation: Situation) -> str:
+        return phrases.listed(
+            f"{phrases.VENDORS[gpu.vendor]} {gpu.driver_version or 'driver'}"
+            for gpu in situation.gpus_in_use
+        )
+
+    def driver_rules(self, vendor: Vendor) -> Sequence[Rule]:
+        return (partial(_device_manager, vendor),)
+
+    def expose_libraries(self, paths: Sequence[str]) -> Step:
+        folders = phrases.listed(map(phrases.folder, paths))
+        return Step(f"Put {folders} on PATH, and pass it to os.add_dll_directory before the import")
+
+
+PART = WindowsRules()

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from gpumend.diagnose.advice import shell
+from gpumend.diagnose import cards, unknowns
+from gpumend.diagnose.machine_rules import (
+    MachineFindings,
+    SystemRules,
+)
+from gpumend.diagnose.running import collect, judge_driver
 from gpumend.diagnose.situation import Situation
+from gpumend.diagnose.stages import Rule
 from gpumend.model.causes import Cause
 from gpumend.model.findings import Finding, Step
-from gpumend.vendors.nvidia.library_rules import found, said
+from gpumend.model.machine import Host
+from gpumend.model.names import Vendor
 
-_RESTART = "then run `wsl --shutdown` in PowerShell"
 
-
-def expects_nvidia(situation: Situation) -> bool:
+def _expects_nvidia(situation: Situation) -> bool:
+    if situation.vendors:
+        return Vendor.NVIDIA in situation.vendors
     api = situation.facts.cuda
     installed = any(x and x.kind in ("driver", "wsl") for x in (api.library, *api.others))
-    return installed or "nvidia" in situation.host.windows_drivers
+    return installed or Vendor.NVIDIA in situation.host.windows_drivers
 
 
 def bridge(situation: Situation) -> Iterator[Finding]:
@@ -34,7 +41,7 @@ def bridge(situation: Situation) -> Iterator[Finding]:
     elif situation.kernel.node("/dev/dxg") is None:
         step = Step(
             "In PowerShell, run `wsl --update`; see that .wslconfig does not turn gpuSupport "
-            f"off; {_RESTART}"
+            "off; then run `wsl --shutdown` in PowerShell"
         )
         yield Finding(
             Cause.WSL_DRIVER,
@@ -45,54 +52,74 @@ def bridge(situation: Situation) -> Iterator[Finding]:
         )
 
 
-def nvidia_libraries(situation: Situation) -> Iterator[Finding]:
-    api = situation.facts.cuda
-    library = api.library
-    windows = next((other for other in api.others if other.kind == "wsl"), None)
-    if situation.host.container or (library and library.kind in ("wsl", "stub", "compat")):
-        return
-    if library and windows:
-        steps = [
-            Step(
-                "Remove the Linux driver's packages (nvidia-driver-*, libnvidia-compute-*, "
-                "cuda-drivers); WSL needs none"
-            )
-        ]
-        if library.via.startswith("LD_"):
-            steps = [shell.stop_loading(situation, library.path, library.via)]
+def _amd_unknown() -> Finding:
+    return Finding(
+        Cause.FACT_UNREADABLE,
+        "warning",
+        "Under WSL an AMD card cannot be identified from files, so this build cannot be "
+        "checked against it.",
+        ("WSL has no KFD topology, and its PCI bus shows only a virtual adapter",),
+        (Step("With ROCm's librocdxg installed, see whether the card is listed", ("rocminfo",)),),
+    )
+
+
+def _no_card_named(situation: Situation) -> Iterator[Finding]:
+    """Under WSL only the driver can name a card."""
+    answer = situation.facts.cuda.answer
+    if situation.unread("driver-library"):
+        yield from unknowns.unreadable(situation)
+    elif answer and not answer.status and answer.outcome in ("answered", "unasked"):
+        summary = "The driver named no card, and under WSL nothing else can."
         yield Finding(
-            Cause.WSL_DRIVER,
-            "warning" if api.status == 0 else "error",
-            "A Linux NVIDIA driver hides the one that Windows provides.",
-            (found(library), f"Windows' own is {windows.path}", *said(situation)),
-            tuple(steps),
-        )
-    elif windows:
-        summary = "The loader does not look in /usr/lib/wsl/lib, where Windows puts the driver."
-        yield Finding(
-            Cause.WSL_DRIVER,
-            "error",
-            summary,
-            (f"{windows.path} exists",),
-            (shell.add_to_path(situation, [windows.path]),),
-        )
-    elif api.status != 0:
-        evidence = [
-            "/usr/lib/wsl/lib has no libcuda.so.1",
-            *([f"{library.path} is a Linux driver, which cannot work here"] if library else []),
-        ]
-        step = Step(f"Install or update NVIDIA's driver in Windows, never inside WSL; {_RESTART}")
-        yield Finding(
-            Cause.WSL_DRIVER,
-            "error",
-            "Windows provides no NVIDIA driver to WSL.",
-            tuple(evidence),
-            (step,),
+            Cause.FACT_UNREADABLE, "warning", summary, (answer.detail or "it listed no device",)
         )
 
 
-def does_not_start(situation: Situation) -> Iterator[Finding]:
-    if situation.facts.cuda.status in (100, 304, 999) and not situation.host.container:
-        step = Step(f"Update NVIDIA's driver in Windows and run `wsl --update`; {_RESTART}")
-        summary = "Windows' NVIDIA driver does not start under WSL."
-        yield Finding(Cause.WSL_DRIVER, "error", summary, said(situation), (step,), basis="driver")
+def _without_cards(situation: Situation) -> list[Finding]:
+    host = situation.host
+    lacks_bridge = host.container and not situation.kernel.node("/dev/dxg")
+    if lacks_bridge and situation.has_build_for("cuda"):
+        return judge_driver(situation, Vendor.NVIDIA)
+    if situation.has_build_for("cuda", "rocm") and (broken := collect(situation, bridge)):
+        return broken
+    if Vendor.AMD in host.windows_drivers or situation.has_build_for("rocm"):
+        return [_amd_unknown()]
+    update = Step("If this PC has such a card, update its driver in Windows, never inside WSL")
+    return [
+        Finding(
+            Cause.GPU_ABSENT,
+            "info",
+            "Windows shares no NVIDIA or AMD GPU with WSL.",
+            ("/usr/lib/wsl has no GPU vendor's compute libraries",),
+            (*cards.other_uses(situation), update),
+        )
+    ]
+
+
+class WslRules(SystemRules):
+    deciding_topics = ("driver-library",)
+
+    def describe(self, host: Host) -> list[str]:
+        return [*super().describe(host), f"WSL {host.wsl}"]
+
+    def describe_modules(self, situation: Situation) -> str:
+        return "Windows', through /dev/dxg"
+
+    def judge_machine(self, situation: Situation) -> MachineFindings | None:
+        """The bus shows no card here, so the driver is judged before any card is known."""
+        if not _expects_nvidia(situation):
+            if situation.compute_cards:
+                return None
+            return MachineFindings(_without_cards(situation), has_card=False)
+        if situation.has_build_for("rocm") and Vendor.AMD in situation.host.windows_drivers:
+            return MachineFindings([_amd_unknown()], has_card=False)
+        findings = judge_driver(situation, Vendor.NVIDIA)
+        if not situation.vendors:
+            findings += collect(situation, _no_card_named)
+        return MachineFindings(findings, has_card=bool(situation.vendors))
+
+    def driver_rules(self, vendor: Vendor) -> Sequence[Rule]:
+        return (bridge,) if vendor == Vendor.NVIDIA else ()
+
+
+PART = WslRules()

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gpumend.diagnose import visibility
 from gpumend.diagnose.situation import Situation
 from gpumend.diagnose.stages import LogRule, Stage
+from gpumend.diagnose.visibility import hides_any_number
 from gpumend.model.findings import Finding
 from gpumend.model.log import Topic
-from gpumend.vendors.amd import rocm_rules
+from gpumend.vendors.amd import rocm_rules, visibility
 
 
 def _masks(situation: Situation) -> Iterator[Finding]:
-    if visibility.hides_any_number(situation):
-        yield from visibility.amd_masks(situation)
+    if hides_any_number(situation):
+        yield from visibility.hiding_masks(situation)
 
 
 RULES = {

@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from gpumend.diagnose import phrases
-from gpumend.diagnose.advice import packages, shell
-from gpumend.diagnose.advice.builds import gpu_build
-from gpumend.diagnose.coverage import lacks_code
-from gpumend.diagnose.situation import OVERRIDE, Situation, VisibleDevice
-from gpumend.knowledge.targets import any_runs
+from gpumend.diagnose.advice import shell
+from gpumend.diagnose.advice.system import as_root
+from gpumend.diagnose.coverage import holds, lacks_code
+from gpumend.diagnose.machine_rules import (
+    VisibleDevice,
+)
+from gpumend.diagnose.situation import Situation
+from gpumend.knowledge.targets import OVERRIDE, any_runs, generic_target
 from gpumend.model.actions import Remark, Run
 from gpumend.model.causes import Cause
 from gpumend.model.environment import BlasKernels, Framework
 from gpumend.model.findings import Finding, Step
+from gpumend.model.names import Vendor
 from gpumend.model.versions import release
 from gpumend.vendors.amd import tables as rocm
-from gpumend.vendors.nvidia.code_rules import holds
+from gpumend.vendors.amd.masks import HIP_MASK, ROCR_MASK
+
+_OVERRIDES_ONE_CARD = (6, 3)  # the first ROCm that takes an override for a single card
 
 
 def _rocblas(framework: Framework) -> BlasKernels | None:
@@ -37,7 +44,7 @@ def _builds(situation: Situation) -> list[Framework]:
 
 
 def _usable_override(frameworks: list[Framework], target: str | None) -> rocm.Override | None:
-    usable = (o for o in rocm.overrides(target) if o.status != "unsound")
+    usable = rocm.usable_overrides(target)
     return next((o for o in usable if all(_serves(f, o.pose) for f in frameworks)), None)
 
 
@@ -47,58 +54,51 @@ def _why_unsound(situation: Situation, target: str, pose: str) -> str | None:
             toolkits = [release(framework.toolkit)[:2] for framework in _builds(situation)]
             old = toolkits and all(t and t <= release(override.until_rocm) for t in toolkits)
             return override.note if override.status == "unsound" and not old else None
-    if (
-        rocm.generic_target(target) in (None, rocm.generic_target(pose))
-        and target[:-2] == pose[:-2]
-    ):
-        return (
-            None
-            if rocm.generic_target(target) or target > pose
-            else f"{pose} has instructions that {target} lacks"
-        )
-    return f"{pose} and {target} have different instruction sets"
+    generic = generic_target(target)
+    if generic not in (None, generic_target(pose)) or target[:-2] != pose[:-2]:
+        return f"{pose} and {target} have different instruction sets"
+    if generic or target > pose:
+        return None
+    return f"{pose} has instructions that {target} lacks"
+
+
+def _why_pose_breaks(situation: Situation, device: VisibleDevice) -> list[str]:
+    builds, target, pose = _builds(situation), device.gpu.arch, device.arch
+    if not target or not pose or pose == target or device not in situation.seats(Vendor.AMD):
+        return []
+    reasons = []
+    if unsound := _why_unsound(situation, target, pose):
+        reasons.append(unsound)
+    if all(_serves(f, target) for f in builds) or _usable_override(builds, target):
+        reasons += [f"{f.label} has no code for {pose}" for f in builds if not _serves(f, pose)]
+    return reasons
 
 
 def wrong_override(situation: Situation) -> Iterator[Finding]:
+    if Vendor.AMD not in situation.vendors:
+        return
     builds = _builds(situation)
-    for seat in situation.amd_devices if "amd" in situation.vendors else ():
-        value = situation.facts.variable(seat.override) if seat.override else None
-        target = seat.gpu.arch
-        if seat.override is None or value is None:
+    for device in situation.unmasked(Vendor.AMD):
+        name, target = device.override, device.gpu.arch
+        if name is None:
             continue
+        value = situation.facts.variable(name) or ""
+        evidence = [f"{name} is '{value}'"]
         if rocm.override_target(value) is None:
-            summary = f"{seat.override} is not of the form 10.3.0, so ROCm finds no GPU at all."
-            why = []
-        elif (
-            seat not in situation.seats("amd") or not target or not seat.arch or seat.arch == target
-        ):
-            continue
+            summary = f"{name} is not of the form 10.3.0, so ROCm finds no GPU at all."
+        elif reasons := _why_pose_breaks(situation, device):
+            card = phrases.card(device.gpu)
+            summary = f"{name} makes the {card} pose as {device.arch}, which breaks it."
+            evidence += reasons
         else:
-            summary = (
-                f"{seat.override} makes the {phrases.card(seat.gpu)} pose as {seat.arch}, "
-                "which breaks it."
-            )
-            why = list(filter(None, [_why_unsound(situation, target, seat.arch)]))
-            lacking = [f for f in builds if not _serves(f, seat.arch)]
-            if all(_serves(f, target) for f in builds) or _usable_override(builds, target):
-                why += [f"{framework.label} has no code for {seat.arch}" for framework in lacking]
-            if not why:
-                continue
-        native = bool(target) and all(_serves(framework, target or "") for framework in builds)
-        better = None if native else _usable_override(builds, target)
-        step = (
-            shell.export(seat.override, better.value, f"Pose as {better.pose} instead")
-            if better
-            else shell.unset(seat.override)
-        )
-        why += [f"{framework.label} has code for {target} itself" for framework in builds if native]
+            continue
+        step = shell.unset(name)
+        if target and all(_serves(framework, target) for framework in builds):
+            evidence += [f"{framework.label} has code for {target} itself" for framework in builds]
+        elif better := _usable_override(builds, target):
+            step = shell.export(name, better.value, f"Pose as {better.pose} instead")
         yield Finding(
-            Cause.ROCM_OVERRIDE_WRONG,
-            "error",
-            summary,
-            (f"{seat.override} is '{value}'", *why),
-            (step,),
-            basis="table",
+            Cause.ROCM_OVERRIDE_WRONG, "error", summary, tuple(evidence), (step,), basis="table"
         )
         return
 
@@ -106,25 +106,28 @@ def wrong_override(situation: Situation) -> Iterator[Finding]:
 def target_code(situation: Situation) -> Iterator[Finding]:
     if any(wrong_override(situation)):
         return
+    first_of_each = {device.arch: device for device in reversed(situation.seats(Vendor.AMD))}
     for framework in _builds(situation):
-        for seat in {seat.arch: seat for seat in reversed(situation.seats("amd"))}.values():
-            if seat.arch and not _serves(framework, seat.arch):
-                yield _unserved(situation, framework, seat, seat.arch)
+        for target, device in first_of_each.items():
+            if target and not _serves(framework, target):
+                finding = _unserved(situation, framework, device, target)
+                yield replace(finding, framework=framework.name)
 
 
 def _unserved(
-    situation: Situation, framework: Framework, seat: VisibleDevice, target: str
+    situation: Situation, framework: Framework, device: VisibleDevice, target: str
 ) -> Finding:
-    card, blas = phrases.card(seat.gpu), _rocblas(framework)
-    evidence = []
+    from gpumend.diagnose.advice.builds import gpu_build
+
+    card, blas = phrases.card(device.gpu), _rocblas(framework)
+    evidence: tuple[str, ...] = ()
     if framework.code and not _has_code(framework, target):
-        evidence.append(holds(framework.code))
+        evidence = (holds(framework.code),)
     elif blas:
-        evidence.append(
-            f"{phrases.short(blas.folder)} has kernels for {', '.join(blas.targets) or 'no target'}"
-        )
-    replacement = gpu_build(situation, framework, "amd")
-    if not situation.on_windows and (override := _usable_override([framework], seat.gpu.arch)):
+        targets = ", ".join(blas.targets) or "no target"
+        evidence = (f"{phrases.short(blas.folder)} has kernels for {targets}",)
+    replacement = gpu_build(situation, framework, Vendor.AMD)
+    if not situation.on_windows and (override := _usable_override([framework], device.gpu.arch)):
         status = "" if override.status == "sound" else "unofficial: "
         return Finding(
             Cause.ROCM_OVERRIDE_NEEDED,
@@ -132,85 +135,77 @@ def _unserved(
             f"{framework.label} has no code for your {card}, but the card can run its "
             f"{override.pose} code.",
             (*evidence, f"{status}{override.note}"),
-            _override_steps(situation, framework, seat, override) or replacement,
+            _override_steps(situation, framework, device, override) or replacement,
             basis="table",
-            framework=framework.name,
         )
-    if _has_code(framework, target) and blas:
-        steps = (
-            packages.reinstall(
-                situation, "Install the build again", framework.distribution, framework.version
-            ),
-        )
-        if blas.set_by:
-            steps = (shell.unset(blas.set_by),)
-        elif not blas.folder.startswith(framework.path):
-            steps = (Step(f"Install a rocBLAS that has kernels for {target}"),)
+    if blas and _has_code(framework, target):
         summary = f"rocBLAS has no kernels for your {card}, so matrix products will abort."
-        return Finding(
-            Cause.ROCM_BLAS_KERNELS_MISSING,
-            "error",
-            summary,
-            tuple(evidence),
-            steps,
-            framework=framework.name,
-        )
-    good = [
-        i
-        for i, other in enumerate(situation.amd_devices)
-        if other in situation.seats("amd") and other.arch and _serves(framework, other.arch)
-    ]
-    if good and "ROCR_VISIBLE_DEVICES" not in dict(situation.amd_masks):
-        replacement += (
-            shell.export(
-                "HIP_VISIBLE_DEVICES", ",".join(map(str, good)), "Or use only the other cards"
-            ).doing(Remark()),
-        )
+        step = _restore_kernels(situation, framework, blas, target)
+        return Finding(Cause.ROCM_BLAS_KERNELS_MISSING, "error", summary, evidence, (step,))
     summary = f"{framework.label} has no code for your {card}."
-    return Finding(
-        Cause.FRAMEWORK_NO_KERNEL_IMAGE,
-        "error",
-        summary,
-        tuple(evidence),
-        replacement,
-        framework=framework.name,
+    steps = (*replacement, *_use_other_cards(situation, framework))
+    return Finding(Cause.FRAMEWORK_NO_KERNEL_IMAGE, "error", summary, evidence, steps)
+
+
+def _restore_kernels(
+    situation: Situation, framework: Framework, blas: BlasKernels, target: str
+) -> Step:
+    from gpumend.diagnose.advice.packages import reinstall
+
+    if blas.set_by:
+        return shell.unset(blas.set_by)
+    if not blas.folder.startswith(framework.path):
+        return Step(f"Install a rocBLAS that has kernels for {target}")
+    return reinstall(
+        situation, "Install the build again", framework.distribution, framework.version
     )
 
 
+def _use_other_cards(situation: Situation, framework: Framework) -> tuple[Step, ...]:
+    in_use = situation.seats(Vendor.AMD)
+    good = [
+        str(index)
+        for index, device in enumerate(situation.unmasked(Vendor.AMD))
+        if device in in_use and device.arch and _serves(framework, device.arch)
+    ]
+    if not good or ROCR_MASK in situation.masks(Vendor.AMD):
+        return ()
+    return (shell.export(HIP_MASK, ",".join(good), "Or use only the other cards").doing(Remark()),)
+
+
 def _override_steps(
-    situation: Situation, framework: Framework, seat: VisibleDevice, override: rocm.Override
+    situation: Situation, framework: Framework, device: VisibleDevice, override: rocm.Override
 ) -> tuple[Step, ...]:
-    """Empty where the variable would break another card."""
-    others = [s.gpu.arch for s in situation.seats("amd") if s.gpu.arch not in (None, override.pose)]
+    """Tell how to set the override. There is no way where it would break another card."""
+    others = [
+        s.gpu.arch for s in situation.seats(Vendor.AMD) if s.gpu.arch not in (None, override.pose)
+    ]
     name = OVERRIDE
     if any(_why_unsound(situation, target or "", override.pose) for target in others):
-        if release(framework.toolkit) < (6, 3) or seat.node is None:
+        if release(framework.toolkit) < _OVERRIDES_ONE_CARD or device.node is None:
             return ()
-        name = f"{OVERRIDE}_{seat.number}"
+        name = f"{OVERRIDE}_{device.number}"
     text = "Set the override when you use this environment (in ~/.bashrc it would outlive the card)"
     return (shell.export(name, override.value, text),)
 
 
 def miopen_cache(situation: Situation) -> Iterator[Finding]:
     paths = situation.facts.unwritable_caches
-    if paths and any(framework.library("libMIOpen") for framework in _builds(situation)):
-        steps: tuple[Step, ...] = (
-            Step(
-                "Set MIOPEN_USER_DB_PATH and MIOPEN_CUSTOM_CACHE_DIR to folders that you can write"
-            ),
-        )
-        if owned := [path for path in paths if "/miopen" in path]:
-            command = ("chown", "-R", situation.host.user, *owned)
-            steps = (
-                Step("Take them back, if a run under sudo left them", command, root=True).doing(
-                    Run(lasting="they stay yours")
-                ),
-                Step(f"Or {steps[0].text[0].lower()}{steps[0].text[1:]}").doing(Remark()),
-            )
-        yield Finding(
-            Cause.ROCM_MIOPEN_CACHE,
-            "error",
-            "MIOpen cannot write its cache, so convolutions will fail.",
-            tuple(f"you may not write {path}" for path in paths),
-            steps,
-        )
+    if not paths or not any(framework.library("libMIOpen") for framework in _builds(situation)):
+        return
+    elsewhere = "MIOPEN_USER_DB_PATH and MIOPEN_CUSTOM_CACHE_DIR to folders that you can write"
+    steps = [Step(f"Set {elsewhere}")]
+    if owned := [path for path in paths if "/miopen" in path]:
+        command = ("chown", "-R", situation.host.user, *owned)
+        text = "Take them back, if a run under sudo left them"
+        steps = [
+            as_root(text, command, Run(lasting="they stay yours")),
+            Step(f"Or set {elsewhere}").doing(Remark()),
+        ]
+    yield Finding(
+        Cause.ROCM_MIOPEN_CACHE,
+        "error",
+        "MIOpen cannot write its cache, so convolutions will fail.",
+        tuple(f"you may not write {path}" for path in paths),
+        tuple(steps),
+    )

@@ -24,24 +24,23 @@ def overrides(target: str | None) -> list[Override]:
     ]
 
 
+def usable_overrides(target: str | None) -> list[Override]:
+    return [override for override in overrides(target) if override.status != "unsound"]
+
+
 def override_target(value: str) -> str | None:
-    """The target that a value of HSA_OVERRIDE_GFX_VERSION names; None if ROCm would reject it."""
+    """Give the target that a value of HSA_OVERRIDE_GFX_VERSION names, if ROCm accepts it."""
     match = re.fullmatch(r"\s*([0-9]{1,9})\.\s*([0-9]{1,9})\.\s*([0-9]{1,9})", value)
-    major, minor, stepping = map(int, match.groups()) if match else (64, 0, 0)
+    if match is None:
+        return None
+    major, minor, stepping = map(int, match.groups())
     if major > 63 or minor > 255 or stepping > 255:
         return None
     return f"gfx{major}{minor:x}{stepping:x}"
 
 
-def generic_target(target: str) -> str | None:
-    """The generic target whose code also runs on this one."""
-    return next(
-        (r["generic"] for r in rows("rocm", "generic_targets") if target in r["targets"]), None
-    )
-
-
 def retired(target: str | None) -> str | None:
-    """Why no current ROCm serves this target, if none does."""
+    """Tell why no current ROCm serves this target, if none does."""
     for row in rows("rocm", "retired"):
         if row["target"] == target:
             return str(row["note"])

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gpumend.diagnose import phrases
-from gpumend.diagnose.advice import system
-from gpumend.diagnose.situation import Situation, is_driven, sharing_a_driver
+from gpumend.diagnose.situation import Situation
 from gpumend.model.causes import Cause
-from gpumend.model.findings import Finding
+from gpumend.model.findings import Finding, Step
 from gpumend.model.machine import Gpu
+from gpumend.model.names import Vendor
 from gpumend.model.versions import release
 from gpumend.vendors.nvidia import tables as nvidia
+from gpumend.vendors.nvidia.installed import install_driver, installed_driver, sharing_a_driver
+from gpumend.vendors.nvidia.visibility import is_driven
 
 _REFUSALS = (
     "needs-open-module",
@@ -22,7 +24,7 @@ _REFUSALS = (
 
 
 def why_unserved(situation: Situation, gpu: Gpu) -> str | None:
-    version, is_open = situation.installed_driver
+    version, is_open = installed_driver(situation)
     family = nvidia.architecture(gpu.arch)
     if family is None or gpu.pci_id is None or not release(version):  # Jetson has its own driver
         return None
@@ -30,7 +32,7 @@ def why_unserved(situation: Situation, gpu: Gpu) -> str | None:
 
 
 def wrong_branch(situation: Situation) -> Iterator[Finding]:
-    cards = situation.cards("nvidia")
+    cards = situation.cards(Vendor.NVIDIA)
     reasons = {gpu: why for gpu in cards if (why := why_unserved(situation, gpu))}
     refusals: list[str] = []
     for event in situation.events("nvidia-loaded", *_REFUSALS):
@@ -40,14 +42,15 @@ def wrong_branch(situation: Situation) -> Iterator[Finding]:
         reasons = {gpu: refusals[0] for gpu in cards if not is_driven(gpu)}
     if not reasons:
         return
-    version, is_open = situation.installed_driver
+    version, is_open = installed_driver(situation)
     flavour = {True: " (open module)", False: " (proprietary module)", None: ""}[is_open]
     severity = situation.severity(reasons)
-    steps = system.install_driver(situation)
-    # An old card kept for the screen, beside one that no driver of its era supports.
-    if not set(reasons) & set(sharing_a_driver(cards)):
-        listed = situation.facts.cuda.status == 0 and severity == "error"
-        severity, steps = ("error", system.REMOVE_OLDER) if listed else ("warning", ())
+    if set(reasons) & set(sharing_a_driver(cards)):
+        steps = install_driver(situation)
+    elif situation.facts.cuda.status == 0 and severity == "error":
+        steps = (Step("No one driver supports all these cards, so remove or hide the older"),)
+    else:  # an old card kept for the screen, which programs do not get
+        severity, steps = "warning", ()
     yield Finding(
         Cause.DRIVER_WRONG_BRANCH,
         severity,

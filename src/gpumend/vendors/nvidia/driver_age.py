@@ -5,68 +5,68 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gpumend.diagnose import phrases
-from gpumend.diagnose.advice import system
-from gpumend.diagnose.advice.builds import choose, gpu_build
 from gpumend.diagnose.coverage import coverage, lacks_code
 from gpumend.diagnose.situation import Situation
 from gpumend.model.actions import Remark
 from gpumend.model.causes import Cause
+from gpumend.model.environment import Framework
 from gpumend.model.findings import Finding, Step
+from gpumend.model.names import Vendor
 from gpumend.model.versions import dotted, release
 from gpumend.vendors.nvidia import tables as nvidia
+from gpumend.vendors.nvidia.installed import driver_cuda, install_driver
 
 
 def too_old(situation: Situation) -> Iterator[Finding]:
-    offered = situation.driver_cuda
-    seats = situation.seats("nvidia")
+    offered = driver_cuda(situation)
+    archs = [device.arch for device in situation.seats(Vendor.NVIDIA) if device.arch]
     for framework in situation.gpu_frameworks:
         built, code = release(framework.toolkit), framework.code
         if framework.backend != "cuda" or not offered or not built:
             continue
-        needed, why = nvidia.least_cuda(built), []
-        archs = [seat.arch for seat in seats if seat.arch]
+        needed = nvidia.least_cuda(built)
+        evidence = [
+            f"driver {_version(situation)} offers CUDA {dotted(offered)}",
+            f"it was built with CUDA {framework.toolkit}",
+        ]
         # Minor-version compatibility covers machine code only. PTX needs a driver as new as it.
-        if code and (
-            jit := [a for a in archs if coverage(code, a).native < 0.5 * coverage(code, a).usable]
-        ):
+        if jit := phrases.listed(a for a in archs if code and coverage(code, a).is_mostly_portable):
             needed = max(needed, built[:2])
-            why = [
-                f"it has only PTX for {phrases.listed(jit)}, which an older driver cannot compile"
-            ]
+            evidence.append(f"it has only PTX for {jit}, which an older driver cannot compile")
         if offered >= needed:
             continue
         branch = nvidia.branch_for_cuda(needed)
-        steps: tuple[Step, ...] = ()
-        if not branch or branch <= (system.branch_limit([seat.gpu for seat in seats]) or branch):
-            steps = system.install_driver(situation)
-        others = choose(situation, framework, "nvidia")[1]
-        if not steps or any(
-            release(other.version)[:2] == release(framework.version)[:2] and not any(other.cost)
-            for other in others
-        ):
-            steps = (
-                *gpu_build(situation, framework, "nvidia"),
-                *[
-                    Step(f"Or keep this build, and update the driver to {branch} or later").doing(
-                        Remark()
-                    )
-                ]
-                * bool(steps),
-            )
+        which = f" (branch {branch} or later)" if branch else ""
         no_code = code and any(lacks_code(code, arch) for arch in archs)
-        library = situation.facts.cuda.library
-        version = situation.kernel.module("nvidia").version or (library and library.version)
         yield Finding(
             Cause.DRIVER_TOO_OLD,
             "error",
-            f"{framework.label} needs a driver for CUDA "
-            f"{dotted(needed)}{f' (branch {branch} or later)' if branch else ''}.",
-            (
-                f"driver {version or 'as installed'} offers CUDA {dotted(offered)}",
-                f"it was built with CUDA {framework.toolkit}",
-                *why,
-            ),
-            () if no_code else steps,
+            f"{framework.label} needs a driver for CUDA {dotted(needed)}{which}.",
+            tuple(evidence),
+            () if no_code else _steps(situation, framework, archs, branch),
             follows_from=Cause.FRAMEWORK_NO_KERNEL_IMAGE if no_code else None,
             framework=framework.name,
         )
+
+
+def _version(situation: Situation) -> str:
+    library = situation.facts.cuda.library
+    of_library = library.version if library else None
+    return situation.kernel.module("nvidia").version or of_library or "as installed"
+
+
+def _steps(
+    situation: Situation, framework: Framework, archs: list[str], branch: int | None
+) -> tuple[Step, ...]:
+    """Another build of the same release is less trouble than a new driver, where there is one."""
+    from gpumend.diagnose.advice.builds import choose, gpu_build
+
+    families = filter(None, map(nvidia.architecture, archs))
+    if branch and any(family.ends_before(branch) for family in families):
+        return gpu_build(situation, framework, Vendor.NVIDIA)
+    _, others = choose(situation, framework, Vendor.NVIDIA)
+    series = release(framework.version)[:2]
+    if any(release(other.version)[:2] == series and not any(other.cost) for other in others):
+        update = Step(f"Or keep this build, and update the driver to {branch} or later")
+        return (*gpu_build(situation, framework, Vendor.NVIDIA), update.doing(Remark()))
+    return install_driver(situation)

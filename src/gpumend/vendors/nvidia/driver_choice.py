@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from gpumend.diagnose.advice.system import PACKAGE_STAYS, REBOOT
 from gpumend.diagnose.system_commands import commands_of
 from gpumend.knowledge.cards import Card
 from gpumend.model.actions import Await, Remark, Run
@@ -16,10 +17,8 @@ from gpumend.model.versions import Release, dotted, release
 from gpumend.planner.request import Driver, Request
 from gpumend.vendors.nvidia import tables as nvidia
 
-REBOOT = Step("Restart the machine").doing(Await())
 # A long-term branch, and the last that serves every card from Maxwell on.
 _USUAL_BRANCH = 580
-PACKAGE_STAYS = "the package stays installed"
 
 
 class DriverRange(NamedTuple):

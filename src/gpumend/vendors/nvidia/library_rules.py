@@ -5,16 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gpumend.diagnose import phrases
-from gpumend.diagnose.advice import shell, system
-from gpumend.diagnose.advice.system import REBOOT, as_root
+from gpumend.diagnose.advice import shell
+from gpumend.diagnose.advice.system import INSTALLS, REBOOT, as_root
 from gpumend.diagnose.situation import Situation
 from gpumend.model.actions import Load, Remark, Run
 from gpumend.model.causes import Cause
 from gpumend.model.driver import DriverApi, DriverLibrary
 from gpumend.model.findings import Finding, Step
+from gpumend.model.names import FoundBy
 from gpumend.model.versions import dotted, release
+from gpumend.vendors.nvidia.installed import install_driver
 
 _NVML_MISMATCH = 18
+_MISMATCH, _NOT_FOR_THIS_CARD = 803, 804  # of cuInit
+_DEFAULT_FOLDERS = ("/lib/", "/lib64/", "/usr/lib64/")
+
+
 _STATUS_NAMES = {
     2: "out of memory",
     3: "not initialised",
@@ -32,7 +38,7 @@ _STATUS_NAMES = {
 
 
 def said(situation: Situation) -> tuple[str, ...]:
-    """cuInit's failure, as evidence."""
+    """Give cuInit's failure, if it failed, as evidence."""
     status = situation.facts.cuda.status
     name = f" ({_STATUS_NAMES[status]})" if status in _STATUS_NAMES else ""
     return (f"cuInit returns {status}{name}",) if status else ()
@@ -47,76 +53,56 @@ def _real_copy(api: DriverApi) -> DriverLibrary | None:
 
 
 def _away_from(situation: Situation, api: DriverApi) -> tuple[Step, ...]:
-    """Steps that get the driver's own copy loaded in place of the one that is."""
+    """Tell how to have the driver's own copy loaded in place of the one that is."""
     assert api.library
-    real = _real_copy(api)
+    library, real = api.library, _real_copy(api)
     # NVML goes with it, since a folder of stubs has both.
     apis = (situation.facts.cuda, situation.facts.nvml)
-    wrong = phrases.folder(api.library.path)
+    wrong = phrases.folder(library.path)
     beside = (_real_copy(a) for a in apis if a.library and phrases.folder(a.library.path) == wrong)
-    instead = [copy.path for copy in beside if copy]
-    steps = [shell.stop_loading(situation, api.library.path, api.library.via, instead)]
-    if api.library.links_to and api.library.kind == "stub":  # its folder may hold much else
-        link = api.library.path
-        steps = [
-            Step(
-                "Remove the link to the stub",
-                ("rm", link),
-                root=link.startswith(("/usr", "/opt", "/lib")),
-            ).doing(Load(tuple(instead)) if instead else None)
-        ]
+    instead = tuple(copy.path for copy in beside if copy)
+    if library.links_to and library.kind == "stub":  # its folder may hold much else
+        needs_root = library.path.startswith(("/usr", "/opt", "/lib"))
+        step = Step("Remove the link to the stub", ("rm", library.path), root=needs_root)
+        step = step.doing(Load(instead) if instead else None)
+    else:
+        step = shell.stop_loading(situation, library.path, library.found_by, instead)
     if real is None:
-        steps += _install_libraries(situation)
-    elif not real.via:
-        steps.append(
-            Step(f"Then add {phrases.folder(real.path)} to LD_LIBRARY_PATH").doing(Remark())
-        )
-    return tuple(steps)
+        return (step, *_install_libraries(situation))
+    if real.found_by is FoundBy.UNKNOWN:  # nothing leads the loader to it
+        add = Step(f"Then add {phrases.folder(real.path)} to LD_LIBRARY_PATH")
+        return (step, add.doing(Remark()))
+    return (step,)
 
 
 def _install_libraries(situation: Situation) -> tuple[Step, ...]:
     version = situation.kernel.module("nvidia").version
-    command = (
-        situation.distribution.install("driver_libraries", branch=dotted(release(version)[:1]))
-        if version
-        else ()
-    )
-    return (
-        as_root(
-            f"Install the libraries of driver {version or ''}".strip(), command, system.INSTALLS
-        ),
-    )
+    if not version:
+        return (Step("Install the libraries of driver"),)
+    branch = dotted(release(version)[:1])
+    command = situation.distribution.install("driver_libraries", branch=branch)
+    return (as_root(f"Install the libraries of driver {version}", command, INSTALLS),)
 
 
 def not_found(situation: Situation) -> Iterator[Finding]:
     api = situation.facts.cuda
+    real = _real_copy(api)
     if api.library and api.library.defect:
+        summary = "The driver's libcuda.so.1 cannot be loaded."
         evidence = (found(api.library), api.library.defect)
-        steps = _away_from(situation, api) if _real_copy(api) else _install_libraries(situation)
-        yield Finding(
-            Cause.LIBRARY_CORRUPT,
-            "error",
-            "The driver's libcuda.so.1 cannot be loaded.",
-            evidence,
-            steps,
-        )
+        steps = _away_from(situation, api) if real else _install_libraries(situation)
+        yield Finding(Cause.LIBRARY_CORRUPT, "error", summary, evidence, steps)
     elif api.library or situation.unread("driver-library"):
         return
-    elif real := _real_copy(api):
-        if phrases.base(real.path) != "libcuda.so.1" or f"{phrases.folder(real.path)}/".startswith(
-            ("/lib/", "/lib64/", "/usr/lib64/")
-        ):
-            step = as_root(
-                "Rebuild the loader's links and cache",
-                ("ldconfig",),
-                Run(lasting="the links and the cache stay up to date"),
-            )
+    elif real:
+        if phrases.base(real.path) != "libcuda.so.1" or real.path.startswith(_DEFAULT_FOLDERS):
+            action = Run(lasting="the links and the cache stay up to date")
+            step = as_root("Rebuild the loader's links and cache", ("ldconfig",), action)
         else:
             step = shell.add_to_path(situation, [real.path])
         summary = "The driver's libcuda.so.1 is installed where the loader does not find it."
-        yield Finding(
-            Cause.LIBRARY_NOT_ON_PATH, "error", summary, (f"it is at {real.path}",), (step,)
-        )
+        where = (f"it is at {real.path}",)
+        yield Finding(Cause.LIBRARY_NOT_ON_PATH, "error", summary, where, (step,))
     else:
         summary = "The kernel module is loaded, but the driver's libcuda.so.1 is not installed."
         where = ("it is not on the loader's path, nor anywhere that drivers install it",)
@@ -126,73 +112,61 @@ def not_found(situation: Situation) -> Iterator[Finding]:
 def stub(situation: Situation) -> Iterator[Finding]:
     for api in (situation.facts.cuda, situation.facts.nvml):
         if api.library and api.library.kind == "stub" and api.status != 0:
-            real = _real_copy(api)
+            evidence = [found(api.library), *said(situation)]
+            if real := _real_copy(api):
+                evidence.append(f"the driver's own is {real.path}")
             yield Finding(
                 Cause.DRIVER_STUB,
                 "error",
                 f"The toolkit's stub {phrases.base(api.library.path)}, which is only for linking, "
                 "is loaded in place of the driver's.",
-                (
-                    found(api.library),
-                    *said(situation),
-                    *([f"the driver's own is {real.path}"] if real else []),
-                ),
+                tuple(evidence),
                 _away_from(situation, api),
                 basis="driver",
             )
             return
 
 
+def _is_for_compatibility(situation: Situation, library: DriverLibrary) -> bool:
+    """A container's runtime copies the image's compatibility library in among the host's."""
+    version = situation.kernel.module("nvidia").version
+    is_newer = bool(version) and release(library.version)[:1] > release(version)[:1]
+    return library.kind == "compat" or (is_newer and bool(situation.host.container))
+
+
+def _differs_from_module(situation: Situation, api: DriverApi, library: DriverLibrary) -> bool:
+    if api is situation.facts.nvml and api.status == _NVML_MISMATCH:
+        return True
+    if api.status == 0 or library.kind != "driver" or not library.version:
+        return False
+    return situation.kernel.module("nvidia").version not in (None, library.version)
+
+
 def mismatch(situation: Situation) -> Iterator[Finding]:
-    facts, module = situation.facts, situation.kernel.module("nvidia")
-    library, status = facts.cuda.library, facts.cuda.status
-    # A container's runtime copies the image's compatibility library in among the host's.
-    copied_in = (
-        situation.host.container
-        and library
-        and release(library.version)[:1] > release(module.version or "999999")[:1]
-    )
-    if library and (library.kind == "compat" or copied_in) and status in (803, 804):
-        why = (
-            "only data-centre cards can use it"
-            if status == 804
-            else f"it does not fit driver {module.version}"
-        )
+    cuda = situation.facts.cuda
+    refused = cuda.library if cuda.status in (_MISMATCH, _NOT_FOR_THIS_CARD) else None
+    if refused and _is_for_compatibility(situation, refused):
+        why = f"it does not fit driver {situation.kernel.module('nvidia').version}"
+        if cuda.status == _NOT_FOR_THIS_CARD:
+            why = "only data-centre cards can use it"
         summary = f"A forward-compatibility libcuda is loaded, and {why}."
-        evidence = (found(library), *said(situation))
-        yield Finding(
-            Cause.DRIVER_COMPAT_MISMATCH,
-            "error",
-            summary,
-            evidence,
-            _away_from(situation, facts.cuda),
-            basis="driver",
-        )
+        yield _refusal(situation, refused, summary, _away_from(situation, cuda))
         return
-    for api in (facts.cuda, facts.nvml):
-        copy = api.library
-        differs = (
-            copy
-            and copy.kind == "driver"
-            and copy.version
-            and module.version not in (None, copy.version)
-        )
-        if copy and (
-            (differs and api.status != 0) or (api is facts.nvml and api.status == _NVML_MISMATCH)
-        ):
-            yield _version_mismatch(situation, api, copy)
+    for api in (cuda, situation.facts.nvml):
+        if api.library and _differs_from_module(situation, api, api.library):
+            yield _version_mismatch(situation, api, api.library)
             return
-    if library and status in (803, 804):
+    if refused:
         summary = "The libcuda that is loaded does not fit the running driver."
-        steps = _away_from(situation, facts.cuda) if _real_copy(facts.cuda) else (REBOOT,)
-        yield Finding(
-            Cause.DRIVER_COMPAT_MISMATCH,
-            "error",
-            summary,
-            (found(library), *said(situation)),
-            steps,
-            basis="driver",
-        )
+        steps = _away_from(situation, cuda) if _real_copy(cuda) else (REBOOT,)
+        yield _refusal(situation, refused, summary, steps)
+
+
+def _refusal(
+    situation: Situation, library: DriverLibrary, summary: str, steps: tuple[Step, ...]
+) -> Finding:
+    evidence = (found(library), *said(situation))
+    return Finding(Cause.DRIVER_COMPAT_MISMATCH, "error", summary, evidence, steps, basis="driver")
 
 
 def _version_mismatch(situation: Situation, api: DriverApi, library: DriverLibrary) -> Finding:
@@ -212,11 +186,12 @@ def _version_mismatch(situation: Situation, api: DriverApi, library: DriverLibra
         )
     elif on_disk and on_disk != library.version:
         evidence.append(f"the module on disk is {on_disk}, so a restart would not help")
-        steps = system.install_driver(situation)
+        steps = install_driver(situation)
     else:
-        evidence += [
-            f"the module on disk is {on_disk} too: the driver was updated since boot"
-        ] * bool(on_disk)
+        if on_disk:
+            evidence.append(
+                f"the module on disk is {on_disk} too: the driver was updated since boot"
+            )
         steps = (REBOOT,)
     summary = "The loaded kernel module and the driver's libraries are of different versions."
     return Finding(

@@ -5,20 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpumend.diagnose import modules, visibility
+from gpumend.diagnose import modules
 from gpumend.diagnose.situation import Situation
 from gpumend.diagnose.stages import LogRule, Stage
+from gpumend.diagnose.visibility import hides_any_number
 from gpumend.model.findings import Finding
 from gpumend.model.log import Topic
 from gpumend.model.versions import release
-from gpumend.vendors.nvidia import branches, code_rules, driver_age, library_rules
+from gpumend.vendors.nvidia import branches, code_rules, driver_age, library_rules, visibility
+from gpumend.vendors.nvidia.installed import install_driver
 
 
 def _built_for_another_kernel(situation: Situation) -> Iterator[Finding]:
     module = situation.kernel.module("nvidia")
     if not situation.host.kernel or not module.files or module.version:
         return
-    if finding := modules.not_installed(situation, module, []):
+    if finding := modules.not_built(situation, module, install_driver(situation)):
         yield replace(finding, steps=())
 
 
@@ -30,8 +32,8 @@ def _versions_differ(situation: Situation) -> Iterator[Finding]:
 
 
 def _mask(situation: Situation) -> Iterator[Finding]:
-    if visibility.hides_any_number(situation):
-        yield from visibility.nvidia_mask(situation)
+    if hides_any_number(situation):
+        yield from visibility.hiding_mask(situation)
 
 
 RULES = {

@@ -1,14 +1,107 @@
-"""The vendor's part in a diagnosis."""
+"""NVIDIA's part in a diagnosis."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from types import MappingProxyType
 
-from gpumend.diagnose.machine_rules import VendorRules
-from gpumend.diagnose.stages import LogRule, Stage
+from gpumend.diagnose.machine_rules import (
+    VendorRules,
+    VisibleDevice,
+)
+from gpumend.diagnose.situation import Situation
+from gpumend.diagnose.stages import LogRule, Rule, Stage
+from gpumend.model.machine import Gpu
+from gpumend.model.names import System
+from gpumend.model.versions import dotted
+from gpumend.vendors.nvidia import (
+    access_rules,
+    branches,
+    card_rules,
+    code_rules,
+    driver_age,
+    installed,
+    library_rules,
+    start_rules,
+    visibility,
+)
+
+_ON_LINUX = (
+    branches.wrong_branch,
+    start_rules.kernel_module,
+    access_rules.container,
+    library_rules.not_found,
+    library_rules.stub,
+    start_rules.unresponsive,
+    access_rules.device_nodes,
+    library_rules.mismatch,
+    visibility.hiding_mask,
+    access_rules.busy,
+    start_rules.does_not_start,
+)
+_LIBRARY_NAMES = {"compat": "forward-compatibility libcuda", "wsl": "Windows' libcuda"}
 
 
 class NvidiaRules(VendorRules):
+    stages = MappingProxyType(
+        {
+            Stage.CODE: (code_rules.cuda_code, driver_age.too_old),
+            Stage.NOTES: (access_rules.container_toolkit,),
+        }
+    )
+    deciding_topics = ("driver-library",)
+    blames_mask_first = True
+    list_processes = ("nvidia-smi",)
+
+    driver_in_use = staticmethod(installed.driver_in_use)
+    why_unsupported = staticmethod(card_rules.why_unsupported)
+    faults = staticmethod(card_rules.faults)
+
+    def can_compute(self, situation: Situation, gpu: Gpu) -> bool:
+        return True
+
+    def is_minor(self, gpu: Gpu) -> bool:
+        """Its integrated GPUs, such as a Jetson's, are bought to compute on."""
+        return False
+
+    def unmasked(self, situation: Situation) -> list[VisibleDevice]:
+        return [VisibleDevice(gpu, gpu.arch) for gpu in visibility.offered(situation)]
+
+    def masks(self, situation: Situation) -> list[str]:
+        return [] if situation.facts.variable(visibility.MASK) is None else [visibility.MASK]
+
+    def visible(self, situation: Situation) -> list[VisibleDevice]:
+        return [VisibleDevice(gpu, gpu.arch) for gpu in visibility.visible(situation)]
+
+    def servable(self, situation: Situation, cards: list[Gpu]) -> list[Gpu]:
+        return visibility.offered(situation) or installed.sharing_a_driver(cards)
+
+    def driver_rules(self, system: System) -> Sequence[Rule]:
+        if system is System.WINDOWS:
+            from gpumend.vendors.nvidia import windows_rules
+
+            return windows_rules.RULES
+        if system is System.WSL:
+            from gpumend.vendors.nvidia import wsl_rules
+
+            return wsl_rules.RULES
+        return _ON_LINUX
+
+    def unknowns(self, situation: Situation) -> list[str]:
+        answer = situation.facts.cuda.answer
+        if answer and answer.outcome == "unasked":
+            return [f"the driver could not be asked: {answer.detail}"]
+        return []
+
+    def describe_driver(self, situation: Situation) -> str:
+        library = situation.facts.cuda.library
+        if library is None or situation.facts.cuda.status != 0:
+            return ""
+        name = _LIBRARY_NAMES.get(library.kind, "nvcuda.dll" if situation.on_windows else "libcuda")
+        line = f"{name} {library.version} starts" if library.version else f"{name} starts"
+        cuda = installed.driver_cuda(situation)
+        return f"{line}, and offers CUDA {dotted(cuda)}" if cuda else line
+
     def log_rules(self, stage: Stage) -> Sequence[LogRule]:
         from gpumend.vendors.nvidia.log_rules import RULES
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gpumend.knowledge.tables import rows
 from gpumend.model.code import sm_number
+from gpumend.model.names import System
 from gpumend.model.versions import Release, release
 
 OLDEST_SM = 30  # Kepler
@@ -21,10 +22,10 @@ class Architecture(NamedTuple):
     last_cuda: Release | None
 
     def why_not(self, branch: int, is_open: bool | None) -> str | None:
-        """Why that driver does not support it, if it does not."""
+        """Tell why that driver does not support it, if it does not."""
         if branch < self.first_branch:
             return f"{self.name} cards need branch {self.first_branch} or later"
-        if self.last_branch and branch > self.last_branch:
+        if self.ends_before(branch):
             return f"the last branch for {self.name} cards is {self.last_branch}"
         if is_open and self.modules == "closed":
             return f"the open kernel module needs Turing or later, and this card is {self.name}"
@@ -32,8 +33,12 @@ class Architecture(NamedTuple):
             return f"{self.name} cards work only with the open kernel module"
         return None
 
+    def ends_before(self, branch: int) -> bool:
+        """Tell whether its last driver is older than that branch."""
+        return self.last_branch is not None and self.last_branch < branch
+
     def known_to(self, cuda: Release) -> bool:
-        """Whether that toolkit's compilers can target it."""
+        """Tell whether that toolkit's compilers can target it."""
         return self.first_cuda <= cuda[:2] <= (self.last_cuda or cuda[:2])
 
 
@@ -64,7 +69,7 @@ def _branches() -> list[tuple[int, Release]]:
 
 
 def cuda_of_driver(version: str | None) -> Release | None:
-    """The CUDA version that a driver offers; None for a branch newer than the table."""
+    """Give the CUDA version that a driver offers, unless its branch is newer than the table."""
     branch, known = release(version)[:1], _branches()
     if not branch or branch[0] > known[-1][0]:
         return None
@@ -72,12 +77,12 @@ def cuda_of_driver(version: str | None) -> Release | None:
 
 
 def branch_for_cuda(cuda: Release) -> int | None:
-    """The first driver branch that offers this CUDA version in full."""
+    """Give the first driver branch that offers this CUDA version in full."""
     return next((branch for branch, offered in _branches() if offered >= cuda[:2]), None)
 
 
 def least_cuda(toolkit: Release) -> Release:
-    """The CUDA version that a driver must offer to run a toolkit's machine code."""
+    """Give the CUDA version that a driver must offer to run a toolkit's machine code."""
     first = min(row["major"] for row in rows("nvidia", "minor_compatibility"))
     return (toolkit[0], 0) if toolkit[0] >= first else toolkit[:2]
 
@@ -92,8 +97,8 @@ def branch_of(version: Release) -> int:
 
 @lru_cache(256)
 def least_driver(toolkit: Release, system: str, *, for_ptx: bool = False) -> Release:
-    """The oldest driver that runs a toolkit's machine code, or that compiles its PTX."""
-    prefix = "" if system == "linux" else "windows_"
+    """Give the oldest driver that runs a toolkit's machine code, or that compiles its PTX."""
+    prefix = "" if system == System.LINUX else "windows_"
     floors = {row["major"]: row["driver"] for row in rows("nvidia", f"{prefix}minor_compatibility")}
     if toolkit[0] in floors and not for_ptx:
         return release(floors[toolkit[0]])
@@ -106,7 +111,7 @@ def least_driver(toolkit: Release, system: str, *, for_ptx: bool = False) -> Rel
 
 @lru_cache(256)
 def libraries_serve(cuda: Release, arch: str) -> bool:
-    """Whether that toolkit's libraries have machine code that runs on the card."""
+    """Tell whether that toolkit's libraries have machine code that runs on the card."""
     number, own = sm_number(arch) or 0, architecture(arch)
     if own and own.last_cuda and cuda[:2] > own.last_cuda:
         return False
@@ -115,7 +120,7 @@ def libraries_serve(cuda: Release, arch: str) -> bool:
 
 
 def is_beside_arm(name: str, arch: str | None) -> bool:
-    """Whether it is sold only together with an Arm processor."""
+    """Tell whether it is sold only together with an Arm processor."""
     row = rows("nvidia", "arm")[0]
     return sm_number(arch) in row["sm"] or name.startswith(tuple(row["names"]))
 
@@ -126,7 +131,7 @@ class FirstDriver(NamedTuple):
 
 
 def first_driver(card: str) -> FirstDriver | None:
-    """For a card that came out after others of its architecture."""
+    """Give the first driver of a card that came out after others of its architecture."""
     listed = (row for row in rows("nvidia", "first_drivers") if card in row["names"])
     return next((FirstDriver(row["driver"], row["basis"] == "changelog") for row in listed), None)
 
@@ -148,7 +153,7 @@ def max_gcc(cuda: Release) -> int | None:
 
 @lru_cache(256)
 def first_cudnn_without(arch: str | None) -> str | None:
-    """The cuDNN release that dropped an architecture."""
+    """Give the cuDNN release that dropped an architecture."""
     number = sm_number(arch) or 0
     floors = rows("nvidia", "cudnn_architectures")
     return next((row["cudnn"] for row in floors if row["min_sm"] > number), None)
