@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from gpumend.diagnose import running
+from gpumend.model.findings import Gap
 from tests.rig import prepare
 
 ROOT = Path(__file__).parents[1]
@@ -37,6 +39,20 @@ settings.load_profile("quick")
 def pytest_collection_modifyitems(items):
     """Wine's tests take minutes each. Left to the end, they keep one worker busy alone."""
     items.sort(key=lambda item: not item.path.is_relative_to(ROOT / "tests/windows"))
+
+
+@pytest.fixture(autouse=True)
+def failed_rules(monkeypatch):
+    """A diagnosis outlives a rule that raises, but a test must not, unless it empties this list."""
+    failed = []
+
+    def gap(*values):
+        failed.append(Gap(*values))
+        return failed[-1]
+
+    monkeypatch.setattr(running, "Gap", gap)
+    yield failed
+    assert not failed
 
 
 def lacking(reason):
@@ -83,8 +99,9 @@ def need_stage():
 
 
 def assert_no_crash(output):
-    """A traceback through gpumend's own code fails a test, whatever else the test asserts."""
+    """A traceback through gpumend's own code fails a test, as does a rule that raised."""
     assert not _OWN_FRAME.search(output), output[-6000:]
+    assert running.FAILURE not in " ".join(output.split()), output[-6000:]
 
 
 def run(*command, **options):

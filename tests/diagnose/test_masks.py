@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpumend.diagnose.masks import cuda_mask, hip_mask, rocr_mask
+from gpumend.vendors.amd.masks import hip_mask, rocr_mask
+from gpumend.vendors.nvidia.visibility import cuda_mask
 
 UUIDS = ["GPU-aa11", "GPU-aa22", "GPU-bb33"]
 

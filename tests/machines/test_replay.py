@@ -4,6 +4,7 @@ import click
 import pytest
 
 from gpumend.diagnose.diagnose import diagnose
+from gpumend.diagnose.running import FAILED_RULE
 from gpumend.render.report import render_report
 from gpumend.share.privacy import Identity, anonymise
 from tests.rig import recordings
@@ -21,6 +22,7 @@ def test_the_diagnosis_is_the_labelled_and_recorded_one(name):
     case, facts = CASES[name], recordings.facts(name)
     framework = recordings.option(case, "--framework")
     report = diagnose(facts, framework)
+    assert FAILED_RULE not in [gap.topic for gap in report.gaps], report.gaps
     ids = [finding.id for finding in report.findings]
     assert ("ready" if report.verdict == "ready" else ids[0]) == case["expect"]
     assert set(case.get("also", [])) <= set(ids)

@@ -62,7 +62,7 @@ def _corrupt(situation: Situation, framework: Framework) -> Iterator[Finding]:
         steps: tuple[Step, ...]
         if _is_forced(situation, library.found_by):
             instead = [library.displaces] if library.displaces else []
-            steps = (shell.stop_loading(situation, library.path, library.via, instead),)
+            steps = (shell.stop_loading(situation, library.path, library.found_by, instead),)
         else:
             steps = _bring_back(situation, framework, [library.soname])
         yield Finding(
@@ -165,7 +165,7 @@ def _symbol_fault(
         evidence.append(f"{phrases.short(fault.better)} has it")
         if _is_forced(situation, fault.found_by):
             instead = dict.fromkeys([fault.better, *shell.displaced(framework, provider)])
-            steps = (shell.stop_loading(situation, provider, fault.via, instead),)
+            steps = (shell.stop_loading(situation, provider, fault.found_by, instead),)
         else:
             steps = (shell.preload(situation, [fault.better]),)
     elif fault.missing[0].startswith(_SYSTEM_SYMBOLS) and not is_from_a_path:
@@ -211,7 +211,7 @@ def _cudnn(situation: Situation, framework: Framework) -> Iterator[Finding]:
     if library.displaces and _is_forced(situation, library.found_by):
         evidence.append(f"it hides {phrases.short(library.displaces)}")
         instead = shell.displaced(framework, library.path)
-        steps = (shell.stop_loading(situation, library.path, library.via, instead),)
+        steps = (shell.stop_loading(situation, library.path, library.found_by, instead),)
     else:
         steps = _restore(situation, framework, [library.soname])
     yield Finding(

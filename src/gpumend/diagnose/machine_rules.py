@@ -90,7 +90,7 @@ class VendorRules(RuleSet):
         return None
 
     def faults(self, situation: Situation, gpu: Gpu) -> Iterable[Finding]:
-        """Find the faults of the card itself. `cards.fallen_off_bus` finds the one that all share."""
+        """Find the card's own faults. `cards.fallen_off_bus` finds the one that all share."""
         return ()
 
     def driver_rules(self, system: System) -> Sequence[Rule]:

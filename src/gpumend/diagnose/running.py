@@ -13,6 +13,7 @@ from gpumend.model.findings import Finding, Gap, Step
 from gpumend.model.names import Vendor
 
 FAILED_RULE = "rule"  # the topic of the gap that a rule leaves when it raises
+FAILURE = "One of gpumend's own rules failed"
 T = TypeVar("T")
 
 
@@ -21,11 +22,11 @@ def note_failure(situation: Situation, error: Exception) -> None:
     from traceback import walk_tb
 
     places = [
-        f'File "{frame.f_globals["__name__"].replace(".", "/")}.py", line {line}'
+        f"{frame.f_globals['__name__']}, line {line}"
         for frame, line in walk_tb(error.__traceback__)
         if frame.f_globals.get("__name__", "").startswith("gpumend.")
     ]
-    reason = f"{type(error).__name__} at {places[-1]}"
+    reason = f"{type(error).__name__} in {places[-1]}"
     situation.failed_rules.append(Gap(FAILED_RULE, "one of gpumend's rules", reason))
 
 
@@ -34,7 +35,7 @@ def collect(situation: Situation, source: Callable[[Situation], Iterable[T]]) ->
     found: list[T] = []
     try:
         for item in source(situation):
-            found.append(item)  # noqa: PERF402
+            found.append(item)
     except Exception as error:
         note_failure(situation, error)
     return found
@@ -63,7 +64,7 @@ def failures(situation: Situation) -> list[Finding]:
         Finding(
             Cause.FACT_UNREADABLE,
             "warning",
-            "One of gpumend's own rules failed, so something was not checked.",
+            f"{FAILURE}, so something was not checked.",
             tuple(dict.fromkeys(gap.reason for gap in situation.failed_rules)),
             (Step("This is a bug in gpumend; please report it", ("gpumend", "report")),),
         )

@@ -12,13 +12,14 @@ from gpumend.diagnose.situation import Situation
 from gpumend.model.causes import Cause
 from gpumend.model.findings import Finding, Severity, Step
 from gpumend.model.machine import Gpu, Toolkit
+from gpumend.model.names import Vendor
 from gpumend.model.versions import release
 from gpumend.vendors.nvidia import tables as nvidia
 
 
 def cards_unknown_to(situation: Situation, cuda: str | None) -> list[Gpu]:
     """Gives the cards for which a compiler of that CUDA cannot compile."""
-    gpus = [seat.gpu for seat in situation.seats("nvidia")]
+    gpus = [seat.gpu for seat in situation.seats(Vendor.NVIDIA)]
     return [g for g in gpus if (a := nvidia.architecture(g.arch)) and not a.known_to(release(cuda))]
 
 

@@ -12,6 +12,7 @@ from gpumend.model.actions import PointXla
 from gpumend.model.causes import Cause
 from gpumend.model.environment import Framework, Tool
 from gpumend.model.findings import Finding, Severity, Step, Subject
+from gpumend.model.names import Vendor
 from gpumend.model.versions import dotted, release
 
 _DRIVER_COMPILES = "unsafe_fallback_to_driver_on_ptxas_not_found"
@@ -73,7 +74,7 @@ def _best_toolkit(framework: Framework, lacking: list[Tool]) -> str | None:
 
 
 def _wrong_ptxas(situation: Situation, framework: Framework, ptxas: Tool) -> Iterator[Finding]:
-    offered = situation.driver_cuda
+    offered = situation.driver(Vendor.NVIDIA).offers
     found = f"The ptxas that {framework.label} finds"
     evidence = (f"XLA would use {phrases.short(ptxas.path)}, release {ptxas.version}",)
     steps = (Step("Put another toolkit's ptxas first on PATH"),)

@@ -13,6 +13,7 @@ from gpumend.model.causes import Cause
 from gpumend.model.code import DeviceCode
 from gpumend.model.findings import Finding, Step
 from gpumend.model.machine import Toolkit
+from gpumend.model.names import Vendor
 from gpumend.model.versions import release
 from gpumend.zluda import tables as zluda
 
@@ -35,7 +36,9 @@ def _faults(situation: Situation, toolkit: Toolkit) -> Iterator[str]:
 
 
 def _unserved(situation: Situation, toolkit: Toolkit) -> list[str]:
-    targets = (seat.arch for seat in situation.seats("amd") if seat.arch and toolkit.blas_targets)
+    targets = (
+        seat.arch for seat in situation.seats(Vendor.AMD) if seat.arch and toolkit.blas_targets
+    )
     return [target for target in targets if not any_runs(toolkit.blas_targets, target)]
 
 
@@ -53,7 +56,7 @@ def has_miopen(situation: Situation) -> bool:
 
 def faulty_paths(situation: Situation) -> dict[str, str]:
     """Lists what a program must keep off on this machine, each with the reason."""
-    faults = zluda.faults([seat.arch for seat in situation.seats("amd") if seat.arch])
+    faults = zluda.faults([seat.arch for seat in situation.seats(Vendor.AMD) if seat.arch])
     if not has_miopen(situation):
         faults["cudnn"] = "cuDNN cannot work on ZLUDA without MIOpen"
     return faults
@@ -90,7 +93,7 @@ def hip_sdk(situation: Situation) -> Iterator[Finding]:
 def tiers(situation: Situation) -> list[str]:
     return [
         f"The {phrases.card(gpu)} is {zluda.tier(gpu.name, situation.host.system)}."
-        for gpu in dict.fromkeys(seat.gpu for seat in situation.seats("amd"))
+        for gpu in dict.fromkeys(seat.gpu for seat in situation.seats(Vendor.AMD))
     ]
 
 

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 from gpumend.diagnose import phrases
 from gpumend.diagnose.advice import packages, shell
 from gpumend.diagnose.advice.rivals import clear_the_way
-from gpumend.diagnose.situation import OVERRIDE, Situation
+from gpumend.diagnose.situation import Situation
 from gpumend.knowledge import cards
+from gpumend.knowledge.targets import OVERRIDE
 from gpumend.model.actions import Remark
 from gpumend.model.environment import Framework
 from gpumend.model.findings import Step
@@ -36,7 +37,7 @@ def _card(gpu: Gpu) -> cards.Card:
 def request_for(situation: Situation, vendor: str) -> Request:
     """This machine, with nothing asked of it yet."""
     host, environment = situation.host, situation.environment
-    version, is_open = situation.driver_in_use if vendor == "nvidia" else (None, None)
+    version, is_open, _ = situation.driver(vendor)
     return Request(
         wishes=(),
         cards=tuple(_card(seat.gpu) for seat in situation.seats(vendor)),

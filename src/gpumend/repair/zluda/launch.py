@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from gpumend import slashes
 from gpumend.model.errors import ChangeError
 from gpumend.model.facts import Facts
+from gpumend.model.names import Vendor
 from gpumend.repair.interfaces import system_repairs
 from gpumend.repair.zluda import runtimes
 from gpumend.repair.zluda.runtimes import PLATFORM
@@ -46,7 +47,7 @@ class ZludaRun:
             changes |= part.variables(self.faults, {**variables, **changes})
         if mask := machine.mask(self.situation):
             changes["HIP_VISIBLE_DEVICES"] = mask
-        targets = {device.arch or "" for device in self.situation.seats("amd")}
+        targets = {device.arch or "" for device in self.situation.seats(Vendor.AMD)}
         return changes | system_repairs().zluda_variables(folder, root, targets, variables)
 
     def for_worker(self) -> dict[str, str]:

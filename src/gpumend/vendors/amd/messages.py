@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpumend.diagnose.situation import OVERRIDE, is_minor
+from gpumend.diagnose.situation import is_minor
+from gpumend.knowledge.targets import OVERRIDE
 from gpumend.logs.facts import numbered
 from gpumend.logs.interfaces import Messages
 from gpumend.logs.mentions import Mentioned

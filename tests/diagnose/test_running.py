@@ -1,0 +1,66 @@
+"""A rule that raises costs that rule alone, and is reported."""
+
+import pytest
+
+from gpumend.diagnose import software_rules
+from gpumend.diagnose.diagnose import diagnose, diagnose_software
+from gpumend.diagnose.running import FAILED_RULE, FAILURE
+from gpumend.diagnose.stages import Stage
+from gpumend.knowledge.cards import by_name
+from gpumend.vendors.nvidia import rules
+from tests.conftest import assert_no_crash
+from tests.diagnose.machines import cuinit, environment, nvidia, torch, variables
+
+HEALTHY = nvidia("sm_86", environment=environment(torch()))
+
+
+def raises(*_):
+    raise KeyError("a secret")
+
+
+@pytest.fixture(autouse=True)
+def _one_is_expected(failed_rules):
+    yield
+    assert failed_rules
+    failed_rules.clear()
+
+
+@pytest.fixture
+def _faulty_rule(monkeypatch):
+    monkeypatch.setitem(software_rules.STAGES, Stage.BUILD, (raises,))
+
+
+@pytest.mark.usefixtures("_faulty_rule")
+def test_a_healthy_machine_is_no_longer_called_ready():
+    for report in (diagnose(HEALTHY), diagnose_software(HEALTHY, [by_name("RTX 3060")])):
+        (finding,), (gap,) = report.findings, report.gaps
+        assert (report.verdict, finding.id, gap.topic) == (
+            "unknown",
+            "fact.unreadable",
+            FAILED_RULE,
+        )
+        assert finding.evidence[0].startswith("KeyError in gpumend.diagnose.")
+        assert "secret" not in repr(report)
+    with pytest.raises(AssertionError, match=FAILURE):
+        assert_no_crash(finding.summary)
+
+
+@pytest.mark.usefixtures("_faulty_rule")
+def test_the_later_stages_still_run():
+    report = diagnose(nvidia("sm_120", environment=environment(torch())))
+    assert [f.id for f in report.findings] == ["framework.no-kernel-image", "fact.unreadable"]
+    assert report.verdict == "broken"
+
+
+def test_the_later_links_of_a_driver_still_run(monkeypatch):
+    monkeypatch.setattr(rules, "_ON_LINUX", (raises, *rules._ON_LINUX))
+    report = diagnose(cuinit(nvidia("sm_86", variables=variables(CUDA_VISIBLE_DEVICES="")), 100))
+    assert [f.id for f in report.findings] == ["gpu.hidden", "fact.unreadable"]
+
+
+@pytest.mark.parametrize("method", ["visible", "driver_rules", "describe_driver"])
+def test_a_fault_in_what_the_rules_share_is_reported_too(monkeypatch, method):
+    monkeypatch.setattr(rules.PART, method, raises)
+    report = diagnose(HEALTHY)
+    assert report.verdict == "unknown"
+    assert report.summary.startswith(FAILURE)
