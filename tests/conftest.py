@@ -11,7 +11,6 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from gpumend.diagnose import running
-from gpumend.model.findings import Gap
 from tests.rig import prepare
 
 ROOT = Path(__file__).parents[1]
@@ -42,17 +41,13 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True)
-def failed_rules(monkeypatch):
-    """A diagnosis outlives a rule that raises, but a test must not, unless it empties this list."""
-    failed = []
+def _rules_may_not_raise(monkeypatch):
+    """A diagnosis outlives a rule that raises, but a test must not."""
 
-    def gap(*values):
-        failed.append(Gap(*values))
-        return failed[-1]
+    def raise_again(situation, error):
+        raise error
 
-    monkeypatch.setattr(running, "Gap", gap)
-    yield failed
-    assert not failed
+    monkeypatch.setattr(running, "note_failure", raise_again)
 
 
 def lacking(reason):

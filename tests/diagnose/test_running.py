@@ -19,10 +19,8 @@ def raises(*_):
 
 
 @pytest.fixture(autouse=True)
-def _one_is_expected(failed_rules):
-    yield
-    assert failed_rules
-    failed_rules.clear()
+def _rules_may_not_raise():
+    """Here they may, so this takes the place of the fixture that all other tests get."""
 
 
 @pytest.fixture

@@ -6,10 +6,19 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from gpumend.diagnose import access, builds, cards, phrases, software_rules, unknowns, visibility
+from gpumend.diagnose import (
+    access,
+    builds,
+    cards,
+    phrases,
+    running,
+    software_rules,
+    unknowns,
+    visibility,
+)
 from gpumend.diagnose.chain import chain
 from gpumend.diagnose.machine_rules import MachineFindings, vendor_rules
-from gpumend.diagnose.running import collect, failures, judge_driver, note_failure, until_broken
+from gpumend.diagnose.running import collect, failures, judge_driver, until_broken
 from gpumend.diagnose.situation import Situation
 from gpumend.diagnose.stages import Stage, Stages
 from gpumend.knowledge import tables
@@ -77,7 +86,7 @@ def _findings(situation: Situation) -> list[Finding]:
     try:
         machine = situation.system.judge_machine(situation) or _judge_machine(situation)
     except Exception as error:
-        note_failure(situation, error)
+        running.note_failure(situation, error)
         machine = MachineFindings([], has_card=True)
     if machine.has_card:
         return [*machine.findings, *_by_stage(situation)]
