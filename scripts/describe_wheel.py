@@ -1,4 +1,4 @@
-"""Prints the fields of a table of builds that a wheel itself settles.
+"""Prints the fields of a row in a program's builds.json that a wheel itself settles.
 
 .venv/bin/python scripts/describe_wheel.py WHEEL-OR-FOLDER
 """
@@ -14,7 +14,7 @@ from gpumend.model.code import DeviceCode
 
 
 def describe(path: str) -> dict[str, object]:
-    """Of its library with the most GPU code."""
+    """Reads the architectures of the wheel's library that has the most GPU code."""
     codes = (
         DeviceCode(binary.path, binary.code) for binary in gpumend.inspect(path, gpus=[]).binaries
     )

@@ -36,6 +36,7 @@ def document(*words, **options):
         (["torch", "--gpu", "RTX 4909"], "did you mean"),
         (["torch=2.5"], "did you mean torch==2.5?"),
         (["torch==two"], "is not a requirement"),
+        (["torch===two"], "is not a version"),
         (["troch"], "did you mean torch?"),
         ([], "name a framework"),
         (["torch==2.5.0+cpu"], "is a CPU build"),
@@ -240,3 +241,27 @@ def test_options_are_read_as_pip_reads_them(tmp_path):
     requirement_files.read(str(write_tree(tmp_path, files) / "r.txt"), listed)
     assert listed.options == ["--pre", "--index-url", "http://127.0.0.1/b"]
     assert [line for line, _ in listed.requirements] == ["jax"]
+
+
+@pytest.mark.parametrize("form", ["--json", "--format=sh", "--format=uv", "--format=requirements"])
+def test_no_form_of_a_plan_holds_a_credential(tmp_path, form):
+    secrets = [
+        "s3cret",
+        "12/hunter",
+        "3f2504e0-4f89-11d3-9a0c-0305e82c3301",
+        "a8f3k2j4h5g6d7s8a9q0",
+    ]
+    lines = [
+        "torch",
+        f"a @ https://example.org/a-1-py3-none-any.whl#token={secrets[0]}",
+        f"--extra-index-url https://user:{secrets[1]}@example.org/simple",
+        f"--extra-index-url https://example.org/{secrets[2]}/simple",
+        f"b @ https://example.org/{secrets[3]}/b-1-py3-none-any.whl",
+        f"--find-links https://example.org/wheels/{secrets[3]}/",
+    ]
+    done = plan(
+        "-r", write_tree(tmp_path, {"r.txt": "\n".join(lines)}) / "r.txt", "--offline", form
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "${GPUMEND_SECRET_5}" in done.stdout
+    assert [secret for secret in secrets if secret in done.stdout] == []

@@ -16,9 +16,10 @@ from gpumend.model.facts import Variable
 from gpumend.model.machine import KernelModule
 from gpumend.model.versions import dotted, release
 from gpumend.planner import solver
+from gpumend.planner.candidates import provider
+from gpumend.planner.interfaces import plannable_programs
 from gpumend.planner.plan import plan
-from gpumend.planner.request import Driver, Request, Wish
-from gpumend.registry import PROGRAMS
+from gpumend.planner.request import Driver, ProgramRequirement, Request
 from gpumend.vendors.nvidia import driver_choice
 from gpumend.vendors.nvidia import tables as nvidia
 from tests.diagnose import machines
@@ -62,16 +63,18 @@ def requests(draw):
     archs = draw(
         st.lists(st.sampled_from(SMS if vendor == "nvidia" else GFXS), min_size=1, max_size=2)
     )
-    wishes = []
-    for name in draw(st.lists(st.sampled_from(PROGRAMS), min_size=1, max_size=2, unique=True)):
+    asked = []
+    programs = st.sampled_from(plannable_programs())
+    for program in draw(st.lists(programs, min_size=1, max_size=2, unique=True)):
+        name = program.name
         versions = sorted({version for build in builds.builds(name) for version in build.versions})
         operator = draw(st.sampled_from(["", "==", "<=", "<="]))
-        companions = (("torchvision", ""),) * (name == "torch")
+        companions = tuple((companion, "") for companion in program.companions[:1])
         specifier = operator and operator + draw(st.sampled_from(versions))
-        wishes.append(Wish(name, specifier, companions=companions))
+        asked.append(ProgramRequirement(program, specifier, companions=companions))
     version = draw(st.none() | st.sampled_from(DRIVERS)) if vendor == "nvidia" else None
     return Request(
-        tuple(wishes),
+        tuple(asked),
         tuple(Card(vendor, arch, arch, "", False) for arch in archs),
         python=draw(st.sampled_from([None, None, "3.7", "3.10", "3.12", "3.14"])),
         driver=version and Driver(version, fixed=draw(st.booleans())),
@@ -80,9 +83,9 @@ def requests(draw):
 
 def cudnn_installed(result, chosen):
     """What an installer would take: the pinned one, or the newest that the plan allows."""
-    giver = solver.provider(chosen)
-    if giver and giver.build.cudnn:
-        return giver.build.cudnn + ".2" * (giver.build.cudnn == "9.10")
+    source = provider(chosen)
+    if source and source.build.cudnn:
+        return source.build.cudnn + ".2" * (source.build.cudnn == "9.10")
     major = next((release(o.build.cudnn)[0] for o in chosen if o.build.cudnn), None)
     limits = [
         r.specifier for r in map(requirements.parse, result.requirements) if "cudnn" in r.name
@@ -91,8 +94,8 @@ def cudnn_installed(result, chosen):
     return next((version for version in allowed if release(version)[0] == major), None)
 
 
-def installed(option, cudnn):
-    build = option.build
+def installed(candidate, cudnn):
+    build = candidate.build
     libraries, library_code = (), ()
     if cudnn and build.cudnn:
         libraries = (Library(f"libcudnn.so.{cudnn[0]}", path="/e/libcudnn.so", version=cudnn),)
@@ -104,15 +107,15 @@ def installed(option, cudnn):
         Extension(
             name,
             version,
-            requires=next(iter(builds.published(name)[version].requires), "torch")[5:],
+            requires=next(iter(candidate.program.published(name)[version].requires), "torch")[5:],
         )
-        for name, version in option.companions
+        for name, version in candidate.companions
     )
     return Framework(
-        option.wish.framework,
-        option.version,
+        candidate.program.name,
+        candidate.version,
         build.package,
-        f"/e/{option.wish.framework}",
+        f"/e/{candidate.program.name}",
         "cuda" if build.vendor == "nvidia" else "rocm",
         dotted(build.toolkit),
         build.cudnn,
@@ -125,15 +128,19 @@ def installed(option, cudnn):
 
 def set_up(request, result, chosen):
     archs = [card.arch for card in request.cards]
-    frameworks = [installed(option, cudnn_installed(result, chosen)) for option in chosen]
+    frameworks = [installed(candidate, cudnn_installed(result, chosen)) for candidate in chosen]
     limited = any(line == "numpy<2" for line in result.requirements)
-    pins = [pin for option in chosen for pin in option.pins if pin.name == "numpy"]
+    pins = [pin for candidate in chosen for pin in candidate.pins if pin.name == "numpy"]
     is_free = not limited and all(requirements.accepts(pin.specifier, "2.0.2") for pin in pins)
     packages = [("numpy", "2.0.2" if is_free else "1.23.5")]
-    packages += [("jaxlib", option.version) for option in chosen if option.wish.framework == "jax"]
+    packages += [
+        ("jaxlib", candidate.version) for candidate in chosen if candidate.program.name == "jax"
+    ]
     facts = machines.amd(*archs)
     if request.vendor == "nvidia":
-        window = max((option.window for option in chosen), key=lambda window: window.least)
+        window = max(
+            (candidate.drivers.versions for candidate in chosen), key=lambda window: window.least
+        )
         keeps = request.driver and window.admits(request.driver)
         assert keeps or not (request.driver and request.driver.fixed)
         branch, is_open = driver_choice.choose(window, None)
@@ -174,9 +181,9 @@ def test_every_alternative_can_be_planned_as_it_is_printed(request):
 
 @given(requests())
 def test_an_override_is_a_last_resort_and_never_unsound(request):
-    for option in solver.solve(request._replace(wishes=request.wishes[:1])) or ():
-        if option.override:
-            assert option.override.status != "unsound"
-            others = solver.field(option.wish, request).options
+    for candidate in solver.solve(request._replace(requirements=request.requirements[:1])) or ():
+        if candidate.override:
+            assert candidate.override.status != "unsound"
+            others = solver.shortlist(candidate.requirement, request).accepted
             native = [o for o in others if not o.override]
-            assert all(o.build.unconfirmed and option.override.status == "sound" for o in native)
+            assert all(o.build.is_rumoured and candidate.override.status == "sound" for o in native)

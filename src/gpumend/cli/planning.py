@@ -1,4 +1,4 @@
-"""`plan` and `install`."""
+"""The commands `plan` and `install`."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
+from gpumend import registry
 from gpumend.cli import options
 from gpumend.cli.output import BROKEN, echo, show, waiting, width
 from gpumend.model.errors import InputError
-from gpumend.planner.request import SYSTEMS
 from gpumend.planning import query as planning
 from gpumend.render.plan import render_plan
 from gpumend.render.scripts import FORMATS, render_script
@@ -52,7 +52,10 @@ _request_options = options.together(
 @click.command(short_help="Choose a stack that works on these cards.")
 @_request_options
 @click.option(
-    "--os", "system", type=click.Choice(tuple(SYSTEMS), False), help="[default: this one]"
+    "--os",
+    "system",
+    type=click.Choice(tuple(map(str, registry.SYSTEMS)), False),
+    help="[default: this one]",
 )
 @click.option(
     "--distribution", metavar="NAME", help="For the system's steps: ubuntu, debian:13, ..."

@@ -1,31 +1,49 @@
-"""Every framework's published GPU builds, for x86-64."""
+"""Reads the tables of a program's published GPU builds and releases, which are for x86-64."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from gpumend.knowledge.tables import rows
+from gpumend.knowledge import tables
+from gpumend.model.names import Name, System, Vendor
 from gpumend.model.releases import Published
 from gpumend.model.versions import Release, release
+
+_VENDORS = {"cu": Vendor.NVIDIA, "rocm": Vendor.AMD, "xpu": Vendor.INTEL}
+
+
+class Doubt(Name):
+    """A fact about a build that no primary source confirms."""
+
+    EXISTENCE = "existence"  # it may never have been published, so a safe override is preferred
+    INDEX = "index"  # it was published, but perhaps not on that index
+    ARCHS = "archs"
+    PYTHONS = "pythons"
+    DETAILS = "details"  # anything that the user need not be warned of
+
+
+class Libraries(Name):
+    """Where a build's CUDA or ROCm libraries come from."""
+
+    OWN = "own"  # it brings them
+    UNFOUND = "unfound"  # it brings them, but does not find them by itself
+    WHEELS = "wheels"  # they can be added as wheels
+    SYSTEM = "system"  # they must be installed on the system
 
 
 @dataclass(frozen=True)
 class Build:
-    """One row of a table of builds; the tables are checked against this class.
-
-    `libraries` says where CUDA's or ROCm's come from: the build brings its `own`; it brings them
-    and leaves them `unfound`; NVIDIA's `wheels` can be added; or they must be on the `system`.
-    """
+    """One row of a table of builds. The tests check the tables against this class."""
 
     package: str
     versions: tuple[str, ...]
     backend: str  # cu126, rocm6.2 or xpu
-    os: Literal["linux", "windows"]
+    os: System  # that of its wheels: Linux or Windows
     pythons: tuple[str, ...]
     archs: tuple[str, ...]  # its machine code
-    libraries: Literal["own", "unfound", "wheels", "system"]
+    libraries: Libraries
     ptx: str | None = None  # the lowest
     min_sm: int = 0
     cudnn: str | None = None
@@ -38,24 +56,31 @@ class Build:
     urls: tuple[str, ...] = ()  # of the wheel for each of `pythons`
     local: str | None = None  # the version's suffix, where that is not the backend
     manual: bool = False  # an installer would take a namesake for it
+    doubts: tuple[Doubt, ...] = ()
+    # These three are sentences for people.
     needs: str | None = None
     caveat: str | None = None
-    unconfirmed: str | None = None  # what no primary source confirms
+    unconfirmed: str | None = None  # the reasons for `doubts`
 
     @cached_property
-    def vendor(self) -> str:
-        return {"cu": "nvidia", "ro": "amd", "xp": "intel"}[self.backend[:2]]
-
-    @property
-    def is_rumoured(self) -> bool:
-        """Whether no primary source shows that it was published."""
-        return any(mark in (self.unconfirmed or "") for mark in ("versions:", "index known"))
+    def vendor(self) -> Vendor:
+        return _VENDORS[self.backend.rstrip("0123456789.")]
 
     @cached_property
     def toolkit(self) -> Release:
-        if self.vendor == "nvidia":
+        """The version of CUDA or ROCm: 12.6 for cu126, and 6.2 for rocm6.2."""
+        if self.backend.startswith("cu"):
             return int(self.backend[2:-1]), int(self.backend[-1])
         return release(self.backend.removeprefix("rocm"))
+
+    @property
+    def suffix(self) -> str:
+        """What follows the + in its version, where that has one."""
+        return self.local or self.backend
+
+    @property
+    def is_rumoured(self) -> bool:
+        return Doubt.EXISTENCE in self.doubts
 
 
 class Recipe(NamedTuple):
@@ -68,57 +93,57 @@ class Recipe(NamedTuple):
     tag: str
     tools: str
     configure: dict[str, str]
-    build: list[list[str]]
+    build: tuple[list[str], ...]
     environment: dict[str, str]
     warning: str
-    unconfirmed: str
+    doubts: tuple[Doubt, ...] = ()
+    unconfirmed: str | None = None
+
+    def applied_to(self, build: Build) -> Build:
+        """Gives what it makes in place of a published build. The cards decide its `archs`."""
+        backend = f"cu{self.cuda.replace('.', '')}"
+        return replace(
+            build,
+            backend=backend,
+            cudnn=self.cudnn,
+            archs=(),
+            ptx=None,
+            urls=(),
+            caveat=None,
+            doubts=self.doubts,
+        )
 
 
-def _frozen(row: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(value) if type(value) is list else value for key, value in row.items()}
+def rows(program: str, section: str) -> list[dict[str, Any]]:
+    """Gives the rows of a section of a program's builds.json, or none if it lacks the section."""
+    table = f"programs/{program}/builds"
+    return tables.rows(table, section) if section in tables.sections(table) else []
+
+
+def _typed(row: dict[str, Any]) -> dict[str, Any]:
+    fields = {key: tuple(value) if type(value) is list else value for key, value in row.items()}
+    if "doubts" in row:
+        fields["doubts"] = tuple(map(Doubt, row["doubts"]))
+    return fields
+
+
+def _build(row: dict[str, Any]) -> Build:
+    fields = _typed(row)
+    fields.update(os=System(row["os"]), libraries=Libraries(row["libraries"]))
+    return Build(**fields)
 
 
 @cache
-def builds(framework: str) -> tuple[Build, ...]:
-    return tuple(Build(**_frozen(row)) for row in rows(f"{framework}_builds", "builds"))
+def builds(program: str) -> tuple[Build, ...]:
+    return tuple(map(_build, rows(program, "builds")))
 
 
-def recipes(framework: str) -> list[Recipe]:
-    found = rows("tensorflow_builds", "source_builds") if framework == "tensorflow" else []
-    return [Recipe(**row) for row in found]
+def recipes(program: str) -> list[Recipe]:
+    return [Recipe(**_typed(row)) for row in rows(program, "source_builds")]
 
 
 @cache
-def published(package: str) -> dict[str, Published]:
-    """By version, oldest first."""
-    found = (row for row in rows("releases", "releases") if row["package"] == package)
-    return {row["version"]: Published(**_frozen(row)) for row in found}
-
-
-def torch_index(backend: str) -> str:
-    return f"https://download.pytorch.org/whl/{backend}"
-
-
-def companion_series(name: str, torch: Release) -> Release:
-    """The series of torchvision or torchaudio that goes with a release of torch."""
-    found = (
-        row for row in rows("torch_builds", "companions") if release(row["torch"]) == torch[:2]
-    )
-    return release(next(found, {}).get(name))
-
-
-def first_torch_for(chip: str, system: str) -> Release | None:
-    """The first release that is validated on an Intel GPU."""
-    listed = (row for row in rows("torch_builds", "xpu") if system in row["os"])
-    return min((release(row["from"]) for row in listed if chip in row["chips"]), default=None)
-
-
-class RocmUnderWsl(NamedTuple):
-    targets: list[str]
-    first: Release
-    needs: str
-
-
-def rocm_under_wsl() -> RocmUnderWsl:
-    row = rows("torch_builds", "wsl_rocm")[0]
-    return RocmUnderWsl(row["targets"], release(row["from_rocm"]), row["needs"])
+def published(program: str, package: str) -> dict[str, Published]:
+    """Gives the releases of one of a program's packages by their versions, the oldest first."""
+    listed = tables.rows(f"programs/{program}/releases", "releases")
+    return {row["version"]: Published(**_typed(row)) for row in listed if row["package"] == package}

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import NamedTuple
 
-from gpumend.knowledge.builds import Build
-from gpumend.knowledge.tables import rows
+from gpumend.knowledge.builds import Build, rows
 from gpumend.model.versions import Release, release
 
 
@@ -28,13 +27,17 @@ def _within(version: Release, first: str | None, before: str | None) -> bool:
 
 
 def needed(
-    address: str, build: Build, version: str, targets: Collection[str], companions: Collection[str]
+    program: str,
+    address: str,
+    build: Build,
+    version: str,
+    targets: Collection[str],
+    companions: Collection[str],
 ) -> list[str]:
-    """Requirement lines for one release of a build that is at `address`, on cards of `targets`."""
-    label = build.local or build.backend
-    toolkit = release(label.removeprefix("rocm"))
+    """Lists what a release of a build needs from `address`, on cards of these targets."""
+    toolkit = release(build.suffix.removeprefix("rocm"))
     lines = []
-    for row in (_Row(**fields) for fields in rows("index_packages", "packages")):
+    for row in (_Row(**fields) for fields in rows(program, "index_packages")):
         if (
             row.at in address
             and row.os in (None, build.os)
@@ -43,7 +46,7 @@ def needed(
             and _within(toolkit, row.first_toolkit, row.before_toolkit)
         ):
             lines += [
-                line.format(target=target, version=f"{version}+{label}")
+                line.format(target=target, version=f"{version}+{build.suffix}")
                 for line in row.packages
                 for target in targets
                 if target.startswith(row.targets)

@@ -43,7 +43,7 @@ class Alternative:
 
 @record
 class Plan:
-    """The fields from `requirements` on restate the steps for a script."""
+    """The answer of `plan`. The fields from `requirements` on restate the steps for a script."""
 
     feasible: bool
     summary: str
@@ -58,9 +58,9 @@ class Plan:
     alternatives: tuple[Alternative, ...] = ()
     requirements: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
-    # From the requirements files.
+    # The options in the requirements files.
     installer_options: tuple[str, ...] = field(default=(), metadata=INTERNAL)
-    # That hold `constraints`.
+    # The files that hold `constraints`.
     constraint_files: tuple[str, ...] = field(default=(), metadata=INTERNAL)
     indexes: tuple[str, ...] = ()  # a maker's, for `from_indexes` alone
     find_links: tuple[str, ...] = ()  # a maker's, for `from_links` alone
@@ -68,11 +68,13 @@ class Plan:
     from_links: tuple[str, ...] = ()
     # Each of `from_links`, with its address.
     links: tuple[tuple[str, str], ...] = field(default=(), metadata=INTERNAL)
-    # CUDA's or ROCm's do not come with the packages.
+    # CUDA's or ROCm's libraries do not come with the packages.
     system_libraries: bool = field(default=False, metadata=INTERNAL)
     # Conda-forge's packages that hold the system libraries.
     conda: tuple[str, ...] = field(default=(), metadata=INTERNAL)
     variables: tuple[Variable, ...] = ()
     # The loader and XLA have to be shown NVIDIA's wheels.
     wheel_paths: bool = field(default=False, metadata=INTERNAL)
+    # The options of `docker run` that give a container the cards.
+    container_flags: str = field(default="", metadata=INTERNAL)
     by_hand: bool = False  # no installer can do it: the steps are for a person

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gpumend.model.names import System
 from gpumend.model.record import record
 
 
@@ -16,5 +17,5 @@ class Published:
     glibc: str | None = None  # the least that a Linux wheel needs
     requires: tuple[str, ...] = ()  # on Linux, extras included, of the packages that stacks share
 
-    def pythons(self, system: str) -> tuple[str, ...]:
-        return self.windows if system == "windows" else self.linux
+    def pythons(self, system: System) -> tuple[str, ...]:
+        return {System.LINUX: self.linux, System.WINDOWS: self.windows}[system]

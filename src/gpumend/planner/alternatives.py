@@ -1,139 +1,177 @@
-"""The nearest requests that work. Each one is solved before it is offered."""
+"""Finds the nearest requests that work. Each one is solved before it is offered."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from typing import NamedTuple
 
+from gpumend.knowledge.builds import Libraries
 from gpumend.model import requirements
 from gpumend.model.plan import Alternative
 from gpumend.model.versions import dotted, release
-from gpumend.planner import steps
-from gpumend.planner.options import Option, candidates
-from gpumend.planner.request import SYSTEMS, Driver, Request, Wish
-from gpumend.planner.solver import field, solve
-from gpumend.vendors.nvidia import driver_choice
+from gpumend.planner.candidates import Candidate, candidates
+from gpumend.planner.interfaces import plannable_programs, system_planning
+from gpumend.planner.judging import needs_other_driver
+from gpumend.planner.request import ProgramRequirement, Request
+from gpumend.planner.solver import shortlist, solve
 
-_MOST = 4
+_MOST_OFFERS = 4
+_MOST_PACKAGES = 4  # of the user's others, that an offer's command repeats
 
 
-def _offer(how: str, request: Request, original: Request, chosen: Sequence[Option]) -> Alternative:
+class _Variant(NamedTuple):
+    """A changed request."""
+
+    request: Request
+    difference: str = ""  # in words, unless the chosen builds show it
+
+
+def _arguments(request: Request, original: Request, chosen: Sequence[Candidate]) -> list[str]:
     words = []
-    for option in chosen:
-        words.append(f"{option.wish.framework}=={option.version}")
-        words += [name for name, _ in option.companions]
-    words += request.others if len(request.others) <= _MOST else ()
+    for candidate in chosen:
+        words.append(f"{candidate.program.name}=={candidate.version}")
+        words += [name for name, _ in candidate.companions]
+    if len(request.others) <= _MOST_PACKAGES:
+        words += request.others
     described = request.described or request.cards != original.cards
     if described:
         words += [word for card in request.cards for word in ("--gpu", card.name)]
     if request.driver and (request.driver.fixed or (described and not request.described)):
         words += ["--driver", request.driver.version]
     if described or request.system != original.system:
-        words += ["--os", request.system]
+        words += ["--os", str(request.system)]
     if request.python and (described or request.python != original.python):
         words += ["--python-version", request.python]
-    words += ["--distribution", request.distribution] if request.distribution else ()
-    words += ["--default-index-only"] * request.default_index_only
-    how += f"{'; ' * bool(how)}add your other packages" * (len(request.others) > _MOST)
-    stack = " and ".join(map(str, chosen))
-    override = next((option.override for option in chosen if option.override), None)
-    stack += f", under the {override.status} override {override.value}" if override else ""
-    return Alternative(f"{stack}{f', {how}' if how else ''}", tuple(words))
+    if request.distribution:
+        words += ["--distribution", request.distribution]
+    if request.default_index_only:
+        words.append("--default-index-only")
+    return words
 
 
-def _with_wish(request: Request, old: Wish, new: Wish) -> Request:
-    return request._replace(wishes=tuple(new if wish == old else wish for wish in request.wishes))
+def _offer(variant: _Variant, original: Request, chosen: Sequence[Candidate]) -> Alternative:
+    text = " and ".join(map(str, chosen))
+    if override := next((c.override for c in chosen if c.override), None):
+        text += f", under the {override.status} override {override.value}"
+    remarks = [variant.difference] if variant.difference else []
+    if len(variant.request.others) > _MOST_PACKAGES:
+        remarks.append("add your other packages")
+    if remarks:
+        text += f", {'; '.join(remarks)}"
+    return Alternative(text, tuple(_arguments(variant.request, original, chosen)))
+
+
+def _replacing(request: Request, old: ProgramRequirement, new: ProgramRequirement) -> Request:
+    return request._replace(
+        requirements=tuple(new if r == old else r for r in request.requirements)
+    )
 
 
 def _unpinned(request: Request) -> Request:
-    return request._replace(wishes=tuple(wish.unpinned() for wish in request.wishes))
+    return request._replace(requirements=tuple(r.unpinned() for r in request.requirements))
 
 
-def _with_a_python(request: Request) -> tuple[str, Request] | None:
-    """The same request for the Python nearest to its own that serves it."""
-    free = request._replace(python=None)
-    chosen = solve(free)
-    shared = set.intersection(*(set(option.pythons) for option in chosen)) if chosen else set()
-    own = release(request.python) or (99, 0)
+def _with_nearest_python(request: Request) -> Iterator[_Variant]:
+    chosen = solve(request._replace(python=None))
+    shared = set.intersection(*(set(c.pythons) for c in chosen)) if chosen else set()
     if not shared:
-        return None
+        return
+    own = release(request.python) or (99, 0)
     python = min(shared, key=lambda p: [abs(a - b) for a, b in zip(release(p), own, strict=True)])
-    return f"with Python {python}" * (python != request.python), request._replace(python=python)
+    difference = "" if python == request.python else f"with Python {python}"
+    yield _Variant(request._replace(python=python), difference)
 
 
-def _relaxed(request: Request) -> Iterator[tuple[str, Request]]:
-    """One thing changed at a time, the smallest change first."""
-    if request.default_index_only:
-        yield "from its makers' index", request._replace(default_index_only=False)
-    if other := _with_a_python(request):
-        yield other
-    for wish in request.wishes:
-        named = next((bound.release for bound in requirements.bounds(wish.specifier)), ())
-        asked = max((release(o.version) for o in candidates(wish, request)), default=named)
-        if asked and wish.specifier:
+def _with_other_releases(request: Request) -> Iterator[_Variant]:
+    for requirement in request.requirements:
+        named = next((bound.release for bound in requirements.bounds(requirement.specifier)), ())
+        asked = max((release(c.version) for c in candidates(requirement, request)), default=named)
+        if asked and requirement.specifier:
             for specifier in (f"<={dotted(asked)}", f">{dotted(asked)}"):
-                yield "", _with_wish(request, wish, wish.unpinned(asked, specifier))
+                nearby = requirement.unpinned(asked, specifier)
+                yield _Variant(_replacing(request, requirement, nearby))
         else:
-            yield "", _with_wish(request, wish, wish.unpinned())
-    if request.driver:
-        free = request._replace(driver=None)
-        if wanted := steps.window(solve(free) or ()):
-            branch = str(driver_choice.choose(wanted, None)[0])
-            yield (
-                f"with driver {branch}",
-                request._replace(driver=Driver(branch, None, True)),
-            )
-    for system in {"windows": ("wsl", "linux"), "wsl": ("linux",)}.get(request.system, ()):
-        yield f"under {SYSTEMS[system]}", request._replace(system=system)
-    for card in dict.fromkeys(request.cards) if len(set(request.cards)) > 1 else ():
-        yield f"for the {card.name} alone", request._replace(cards=(card,))
-    for wish in request.wishes if len(request.wishes) > 1 else ():
-        yield "in an environment of its own", request._replace(wishes=(wish,))
+            yield _Variant(_replacing(request, requirement, requirement.unpinned()))
 
 
-def _loosened(request: Request) -> Iterator[tuple[str, Request]]:
-    """With no pins, and then one more thing changed."""
+def _for_any_driver(request: Request) -> list[Candidate]:
+    """Solves a request that names a driver as if it did not."""
+    if not request.driver:
+        return []
+    return solve(request._replace(driver=None)) or []
+
+
+def _with_driver_for(request: Request, chosen: Sequence[Candidate]) -> Iterator[_Variant]:
+    if driver := request.vendor_planning.driver_for(chosen):
+        yield _Variant(request._replace(driver=driver), f"with driver {driver.version}")
+
+
+def _relaxed(request: Request) -> Iterator[_Variant]:
+    """Changes one thing at a time, the smallest first."""
+    if request.default_index_only:
+        yield _Variant(request._replace(default_index_only=False), "from its makers' index")
+    yield from _with_nearest_python(request)
+    yield from _with_other_releases(request)
+    yield from _with_driver_for(request, _for_any_driver(request))
+    for system in request.system_planning.fallbacks:
+        yield _Variant(request._replace(system=system), f"under {system_planning(system).title}")
+    if len(request.distinct_cards) > 1:
+        for card in request.distinct_cards:
+            yield _Variant(request._replace(cards=(card,)), f"for the {card.name} alone")
+    if len(request.requirements) > 1:
+        for requirement in request.requirements:
+            alone = request._replace(requirements=(requirement,))
+            yield _Variant(alone, "in an environment of its own")
+
+
+def _loosened(request: Request) -> Iterator[_Variant]:
+    """Drops every pin, and then changes one more thing."""
     free = _unpinned(request)._replace(others=(), constraints=())
-    yield from filter(None, [_with_a_python(free)])
+    yield from _with_nearest_python(free)
     yield from _relaxed(free)
 
 
-def _as_torch(request: Request) -> Iterator[tuple[str, Request]]:
-    return _loosened(request._replace(wishes=(Wish("torch"),)))
+def _with_other_program(request: Request) -> Iterator[_Variant]:
+    """Tries the registry's first program, which serves the most cards."""
+    first = ProgramRequirement(plannable_programs()[0])
+    return _loosened(request._replace(requirements=(first,)))
 
 
 def nearest(request: Request) -> tuple[Alternative, ...]:
+    """Gives what would work in place of an infeasible request."""
     found: dict[str, Alternative] = {}
-    for changes in (_relaxed, _loosened, _as_torch):
-        for how, changed in changes(request) if not found else ():
-            if len(found) < _MOST and (chosen := solve(changed)):
-                offer = _offer(how, changed, request, chosen)
+    for variants in (_relaxed, _loosened, _with_other_program):
+        for variant in variants(request):
+            if len(found) < _MOST_OFFERS and (chosen := solve(variant.request)):
+                offer = _offer(variant, request, chosen)
                 found.setdefault(offer.text, offer)
+        if found:
+            break
     return tuple(found.values())
 
 
-def better(request: Request, chosen: Sequence[Option]) -> tuple[Alternative, ...]:
-    """What a change of driver, or giving up an old pin, would bring."""
-    changes = []
-    if request.driver and (newer := solve(request._replace(driver=None))):
-        wanted = steps.window(newer)
-        if wanted and not wanted.admits(request.driver):
-            branch = str(driver_choice.choose(wanted, None)[0])
-            driver = Driver(branch, None, True)
-            changes.append((f"with driver {branch}", request._replace(driver=driver)))
-    if any(o.override or o.cost.by_hand or o.build.libraries != "own" for o in chosen):
-        changes += filter(None, [_with_a_python(_unpinned(request))])
-    for option in chosen:
-        if option.build.is_rumoured and not option.wish.specifier:
-            known = (o for o in field(option.wish, request).options if not o.build.is_rumoured)
-            for other in islice(known, 1):
-                wish = option.wish.unpinned(specifier=f"=={other.version}")
-                changes.append(
-                    ("which is known to be published", _with_wish(request, option.wish, wish))
-                )
+def _improvements(request: Request, chosen: Sequence[Candidate]) -> Iterator[_Variant]:
+    newer = _for_any_driver(request)
+    if any(needs_other_driver(candidate, request) for candidate in newer):
+        yield from _with_driver_for(request, newer)
+    if any(c.override or c.cost.by_hand or c.build.libraries is not Libraries.OWN for c in chosen):
+        yield from _with_nearest_python(_unpinned(request))
+    for candidate in chosen:
+        requirement = candidate.requirement
+        if requirement.specifier or not candidate.build.is_rumoured:
+            continue
+        accepted = shortlist(requirement, request).accepted
+        if known := next((other for other in accepted if not other.build.is_rumoured), None):
+            pinned = requirement.unpinned(specifier=f"=={known.version}")
+            changed = _replacing(request, requirement, pinned)
+            yield _Variant(changed, "which is known to be published")
+
+
+def better(request: Request, chosen: Sequence[Candidate]) -> tuple[Alternative, ...]:
+    """Gives what a change of driver, or giving up an old pin, would bring."""
     offers = []
-    for how, changed in changes:
-        stack = solve(changed)
-        if stack and [o.version for o in stack] != [o.version for o in chosen]:
-            offers.append(_offer(how, changed, request, stack))
+    for variant in _improvements(request, chosen):
+        stack = solve(variant.request)
+        if stack and [c.version for c in stack] != [c.version for c in chosen]:
+            offers.append(_offer(variant, request, stack))
     return tuple(offers)

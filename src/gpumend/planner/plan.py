@@ -3,59 +3,69 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
+from typing import Any
 
 from gpumend.knowledge import tables
+from gpumend.knowledge.builds import Libraries
 from gpumend.model.plan import Plan, Stack
-from gpumend.model.versions import dotted, release
-from gpumend.planner import alternatives, parts, reasons, steps
-from gpumend.planner.options import Option, companion_of
-from gpumend.planner.request import COMPANIONS, SYSTEMS, Request
-from gpumend.planner.solver import combine, field, obstacle, provider
-from gpumend.vendors.nvidia import driver_choice
+from gpumend.planner import alternatives, packages, reasons, steps
+from gpumend.planner.candidates import Candidate
+from gpumend.planner.request import Request
+from gpumend.planner.solver import Shortlist, combine, hardware_obstacle, shortlist
 
 
 def plan(request: Request) -> Plan:
-    blocked = obstacle(request)
-    # Where the drivers clash, the builds may too, and that is worth saying.
-    judged = not blocked or (request.vendor == "nvidia" and blocked == driver_choice.clash(request))
-    fields = [field(wish, request) for wish in request.wishes] if judged else []
-    chosen = None if blocked else combine(fields)
-    driver = f"driver {request.driver.version}" if request.driver else ""
-    python = f"Python {request.python}" if request.python else ""
-    outline = Plan(
-        feasible=False,
-        summary=f"No stack serves {' and '.join(map(str, request.wishes))} here.",
-        target=", ".join(
-            filter(None, [request.card_names, SYSTEMS[request.system], driver, python])
-        ),
-        os=request.system,
-        python_version=request.python,
-        tables_date=tables.date(),
-        warnings=request.notes,
-    )
+    if obstacle := hardware_obstacle(request):
+        return _infeasible(request, [obstacle])
+    # Where no driver serves, the builds may fail too, and that is worth saying.
+    shortlists = [shortlist(requirement, request) for requirement in request.requirements]
+    chosen = None if request.vendor_planning.driver_obstacle(request) else combine(shortlists)
     if chosen is None:
-        why = reasons.why_none(request, fields) if fields else [blocked or ""]
-        return replace(
-            outline,
-            reasons=(*why, *reasons.on_zluda(request, None)),
-            alternatives=alternatives.nearest(request),
-        )
-    wanted = parts.packages(chosen, request)
-    names = [str(option) for option in chosen]
-    names += [f"{name} {version}" for option in chosen for name, version in option.companions]
+        return _infeasible(request, reasons.why_none(request, shortlists))
+    return _feasible(request, chosen, shortlists)
+
+
+def _outline(request: Request, summary: str, *, feasible: bool) -> Plan:
+    target = [request.card_names, request.system_planning.title]
+    if request.driver:
+        target.append(f"driver {request.driver.version}")
+    if request.python:
+        target.append(f"Python {request.python}")
+    return Plan(
+        feasible, summary, ", ".join(target), str(request.system), request.python, tables.date()
+    )
+
+
+def _infeasible(request: Request, why: Sequence[str]) -> Plan:
+    summary = f"No stack serves {' and '.join(map(str, request.requirements))} here."
     return replace(
-        outline,
-        feasible=True,
-        summary=", ".join(names),
-        reasons=tuple(
-            dict.fromkeys(
-                (*reasons.why(chosen, fields, request), *reasons.on_zluda(request, chosen))
-            )
-        ),
-        warnings=(*dict.fromkeys(reasons.warnings(chosen, request)), *request.notes),
-        stack=_stack(chosen),
-        steps=tuple(steps.steps(chosen, request, wanted)),
+        _outline(request, summary, feasible=False),
+        reasons=(*why, *request.vendor_planning.other_ways(request, is_feasible=False)),
+        warnings=request.notes,
+        alternatives=alternatives.nearest(request),
+    )
+
+
+def _feasible(
+    request: Request, chosen: Sequence[Candidate], shortlists: Sequence[Shortlist]
+) -> Plan:
+    vendor = request.vendor_planning.complete(chosen, request)
+    wanted = packages.packages_for(chosen, request)
+    names = [str(candidate) for candidate in chosen]
+    names += [f"{name} {version}" for c in chosen for name, version in c.companions]
+    why = [
+        *vendor.reasons,
+        *reasons.why(chosen, shortlists, request),
+        *request.vendor_planning.other_ways(request, is_feasible=True),
+    ]
+    warnings = [text for candidate in chosen for text in reasons.warnings(candidate)]
+    return replace(
+        _outline(request, ", ".join(names), feasible=True),
+        reasons=tuple(dict.fromkeys(why)),
+        warnings=(*dict.fromkeys([*warnings, *vendor.warnings]), *request.notes),
+        stack=_with_versions(vendor.stack, chosen),
+        steps=(*vendor.steps, *steps.install(chosen, request, wanted), *vendor.last_steps),
         alternatives=alternatives.better(request, chosen),
         requirements=wanted.install,
         constraints=wanted.constraints,
@@ -64,38 +74,25 @@ def plan(request: Request) -> Plan:
         find_links=wanted.find_links,
         from_indexes=wanted.from_indexes,
         from_links=wanted.from_links,
-        links=tuple(parts.linked(chosen, request).items()),
+        links=tuple(packages.links(chosen, request).items()),
         constraint_files=request.constraint_files,
-        system_libraries=any(option.build.libraries == "system" for option in chosen),
-        conda=steps.conda(chosen, request),
-        variables=steps.variables(chosen, request),
-        wheel_paths=steps.needs_wheel_paths(chosen, request),
-        by_hand=any(option.cost.by_hand for option in chosen),
+        system_libraries=any(c.build.libraries is Libraries.SYSTEM for c in chosen),
+        conda=vendor.conda,
+        variables=vendor.variables,
+        wheel_paths=vendor.wheel_paths,
+        container_flags=vendor.container_flags,
+        by_hand=any(candidate.cost.by_hand for candidate in chosen),
     )
 
 
-def _stack(chosen: Sequence[Option]) -> Stack:
-    first, window = chosen[0], steps.window(chosen)
-    giver = provider(chosen) or first
-    is_cuda, as_wheels = first.build.vendor == "nvidia", giver.build.libraries == "wheels"
-    cuda = giver.library_cuda if as_wheels and giver.build.toolkit[0] == 11 else giver.build.toolkit
-    versions = {option.wish.framework: option.version for option in chosen}
-    for torch in (option for option in chosen if option.wish.framework == "torch"):
-        known = ((name, companion_of(torch, name)) for name in COMPANIONS)
-        versions |= {name: version for name, version in (*known, *torch.companions) if version}
-    cudnn = next(filter(None, (option.build.cudnn for option in (giver, *chosen))), None)
-    backend = f"cu{cuda[0]}{cuda[1]}" if first.build.libraries == "wheels" else first.build.backend
-    return Stack(
-        backend=backend,
-        cuda=dotted(cuda) if is_cuda else None,
-        cudnn=dotted(release(cudnn)[:1]) or None,
-        rocm=dotted(first.build.toolkit) if first.build.vendor == "amd" else None,
-        hsa_override=first.override and first.override.value,
-        hsa_override_status=first.override and first.override.status,
-        min_driver=window and driver_choice.written(window.least),
-        max_driver_branch=window and window.last,
-        python_versions=tuple(
-            p for p in first.pythons if all(p in option.pythons for option in chosen)
-        ),
-        **versions,
-    )
+def _with_versions(stack: Stack, chosen: Sequence[Candidate]) -> Stack:
+    versions: dict[str, Any] = {}
+    for candidate in chosen:
+        program = candidate.program
+        versions[program.name] = candidate.version
+        versions.update((name, program.companion(name, candidate)) for name in program.companions)
+        versions.update(candidate.companions)
+    # A package that has no field here is still in the plan's summary and requirements.
+    declared = {f.name: versions[f.name] for f in fields(Stack) if f.name in versions}
+    pythons = (p for p in chosen[0].pythons if all(p in other.pythons for other in chosen))
+    return replace(stack, python_versions=tuple(pythons), **declared)

@@ -2,49 +2,49 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from gpumend.knowledge.builds import Build
 from gpumend.knowledge.cards import Card
 from gpumend.model.machine import Host, Toolkit
+from gpumend.model.names import System
+from gpumend.model.releases import Published
 from gpumend.model.versions import Release
-
-if TYPE_CHECKING:  # check imports this module, and seldom needs the tables
-    from gpumend.knowledge.builds import Build
-    from gpumend.model.releases import Published
-
-SYSTEMS = {"linux": "Linux", "windows": "Windows", "wsl": "WSL 2"}
-COMPANIONS = ("torchvision", "torchaudio")
+from gpumend.planner import interfaces
+from gpumend.planner.interfaces import ProgramBuilds, SystemPlanning, VendorPlanning
 
 
-class Wish(NamedTuple):
-    """All that is asked of one framework."""
+class ProgramRequirement(NamedTuple):
+    """All that the user's requirements ask of one program."""
 
-    framework: str
+    program: ProgramBuilds
     specifier: str = ""
     lines: tuple[str, ...] = ()  # as the user wrote them
     backend: str = ""  # how its name must begin: cu126, cu12, rocm
     companions: tuple[tuple[str, str], ...] = ()  # names and specifiers
     extras: tuple[str, ...] = ()  # that do not bear on the GPU
-    near: Release = ()  # the version to stay close to; else the newest is best
+    near: Release = ()  # the version to stay close to; without one, the newest is best
 
     def __str__(self) -> str:
-        return " ".join(self.lines) or self.framework + self.specifier
+        return " ".join(self.lines) or self.program.name + self.specifier
 
-    def unpinned(self, near: Release = (), specifier: str = "") -> Wish:
+    def unpinned(self, near: Release = (), specifier: str = "") -> ProgramRequirement:
         companions = tuple((name, "") for name, _ in self.companions)
-        return Wish(self.framework, specifier, (), "", companions, self.extras, near)
+        return ProgramRequirement(self.program, specifier, (), "", companions, self.extras, near)
 
 
 class Driver(NamedTuple):
     version: str
     is_open: bool | None = None
-    fixed: bool = False
+    fixed: bool = False  # the plan may not change it
 
 
 class Request(NamedTuple):
-    wishes: tuple[Wish, ...]
+    """A machine, and what is to be installed on it."""
+
+    requirements: tuple[ProgramRequirement, ...]
     cards: tuple[Card, ...]
-    system: str = "linux"
+    system: System = System.LINUX
     python: str | None = None  # None for any
     driver: Driver | None = None
     host: Host = Host()
@@ -57,15 +57,27 @@ class Request(NamedTuple):
     notes: tuple[str, ...] = ()
     distribution: str | None = None  # as the user named it
     default_index_only: bool = False
-    newer: tuple[tuple[str, Build, Published], ...] = ()  # releases that the tables lack
+    newer: tuple[tuple[str, Build, Published], ...] = ()  # programs' releases that the tables lack
 
     @property
     def vendor(self) -> str:
         return self.cards[0].vendor
 
     @property
-    def wheel_system(self) -> str:
-        return "windows" if self.system == "windows" else "linux"
+    def vendor_planning(self) -> VendorPlanning:
+        return interfaces.vendor_planning(self.vendor)
+
+    @property
+    def system_planning(self) -> SystemPlanning:
+        return interfaces.system_planning(self.system)
+
+    @property
+    def program_names(self) -> list[str]:
+        return [requirement.program.name for requirement in self.requirements]
+
+    @property
+    def distinct_cards(self) -> tuple[Card, ...]:
+        return tuple(dict.fromkeys(self.cards))
 
     @property
     def card_names(self) -> str:

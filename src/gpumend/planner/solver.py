@@ -1,4 +1,4 @@
-"""Picks one option for each framework, so that they can share an environment."""
+"""Picks one candidate for each program, so that they can share an environment."""
 
 from __future__ import annotations
 
@@ -7,148 +7,136 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from gpumend.model import requirements
-from gpumend.model.versions import dotted, release
-from gpumend.planner.options import Cost, Miss, Option, candidates, judge
-from gpumend.planner.request import Request, Wish
-from gpumend.vendors.nvidia import driver_choice
-from gpumend.vendors.nvidia import tables as nvidia
+from gpumend.knowledge.builds import Libraries
+from gpumend.model.versions import Release, release
+from gpumend.planner.candidates import Candidate, Cost, Rejection, candidates, is_library_wheel
+from gpumend.planner.interfaces import vendor_planning
+from gpumend.planner.judging import judge
+from gpumend.planner.request import ProgramRequirement, Request
+
+# The table of cards also knows makers whose cards no build serves.
+_UNSERVED = {
+    "apple": "An Apple GPU has neither CUDA nor ROCm; on macOS, plain torch uses it as 'mps'."
+}
 
 
-class Field(NamedTuple):
-    """One wish's options, the best first, and its misses, the newest first."""
+class Shortlist(NamedTuple):
+    """The candidates for one requirement."""
 
-    options: list[Option]
-    misses: list[tuple[Option, Miss]]
+    accepted: list[Candidate]  # the best first
+    rejected: list[tuple[Candidate, Rejection]]  # the newest first
 
 
-def _preference(option: Option, request: Request) -> tuple[object, ...]:
-    """The greater is the better."""
-    build, version, near = option.build, release(option.version), option.wish.near
-    order = (version >= near, [-n for n in version[:2]] if version >= near else list(version[:2]))
-    closeness = (version[:3] == near[:3], *order) if near else ()
-    offered = request.driver and option.window and driver_choice.offers(request.driver)
-    in_full = not offered or build.toolkit <= offered
+def _lower_is_better(numbers: Release) -> Release:
+    return tuple(-number for number in numbers)
+
+
+def _closeness(version: Release, near: Release) -> tuple[object, ...]:
+    """Ranks that very release first, then the later series upwards, then the earlier downwards."""
+    if not near:
+        return ()
+    is_later = version >= near
+    series = _lower_is_better(version[:2]) if is_later else version[:2]
+    return version[:3] == near[:3], is_later, series
+
+
+def _preference(candidate: Candidate) -> tuple[object, ...]:
+    """Gives a key by which the greater candidate is the better."""
+    build, version = candidate.build, release(candidate.version)
+    offered = candidate.drivers.offered if candidate.drivers else None
+    is_supported_in_full = not offered or build.toolkit <= offered
     return (
-        closeness,
+        _closeness(version, candidate.requirement.near),
         version[:3],
         build.pypi,
         not (build.index or build.find_links),
-        build.libraries == "own",
-        not build.unconfirmed,
+        build.libraries is Libraries.OWN,
+        not build.doubts,
         build.default,
-        in_full,
-        build.toolkit if in_full else [-n for n in build.toolkit],
-        Version(option.version),
+        is_supported_in_full,
+        build.toolkit if is_supported_in_full else _lower_is_better(build.toolkit),
+        Version(candidate.version),
     )
 
 
-def field(wish: Wish, request: Request) -> Field:
-    found = Field([], [])
-    ranked = sorted(candidates(wish, request), key=lambda o: Version(o.version), reverse=True)
+def shortlist(requirement: ProgramRequirement, request: Request) -> Shortlist:
+    found = Shortlist([], [])
+    ranked = sorted(
+        candidates(requirement, request), key=lambda c: Version(c.version), reverse=True
+    )
     for candidate in ranked:
         try:
-            found.options.append(judge(candidate, request))
-        except Miss as miss:
-            found.misses.append((candidate, miss))
-    found.options.sort(key=lambda option: _preference(option, request), reverse=True)
-    found.options.sort(key=lambda option: option.cost)
+            found.accepted.append(judge(candidate, request))
+        except Rejection as rejection:
+            found.rejected.append((candidate, rejection))
+    found.accepted.sort(key=_preference, reverse=True)
+    found.accepted.sort(key=lambda candidate: candidate.cost)
     return found
 
 
-def provider(options: Sequence[Option]) -> Option | None:
-    """The one whose pins decide which CUDA libraries they all get."""
-    pinning = [option for option in options if option.pins_libraries]
-    return min(pinning, key=lambda option: option.wish.framework != "torch", default=None)
-
-
-def conflict(one: Option, other: Option) -> str | None:
-    """Why two options cannot share an environment."""
-    both = f"{one} and {other}"
+def conflict(one: Candidate, other: Candidate) -> str | None:
+    """Says why two candidates cannot share an environment, if they cannot."""
     if not set(one.pythons) & set(other.pythons):
-        return f"{both} have no Python in common"
-    if one.build.vendor == "nvidia" and (why := _cuda_conflict(one, other)):
+        return f"{one} and {other} have no Python in common"
+    if why := vendor_planning(one.build.vendor).conflict(one, other):
         return why
-    if (one.override and one.override.value) != (other.override and other.override.value):
-        return f"{both} need different values of HSA_OVERRIDE_GFX_VERSION"
-    on_system = one.build.libraries == other.build.libraries == "system"
-    if on_system and one.build.vendor == "amd" and one.build.toolkit[0] != other.build.toolkit[0]:
-        return f"{both} need different major versions of ROCm"
-    theirs = {pin.name: pin for pin in other.pins if not pin.name.startswith(("nvidia", "cuda"))}
+    theirs = {pin.name: pin for pin in other.pins if not is_library_wheel(pin.name)}
     for pin in one.pins:
-        rival = theirs.get(pin.name)
-        if rival and not requirements.overlap(pin.specifier, rival.specifier):
-            return f"{one} needs {pin}, and {other} needs {rival}"
+        if pin.name in theirs and pin.clashes_with(theirs[pin.name]):
+            return f"{one} needs {pin}, and {other} needs {theirs[pin.name]}"
     return None
 
 
-def _cuda_conflict(one: Option, other: Option) -> str | None:
-    if one.build.toolkit[0] != other.build.toolkit[0]:
-        return f"{one} and {other} are for two major versions of CUDA, whose libraries collide"
-    cudnns = {release(option.build.cudnn)[:1] for option in (one, other) if option.build.cudnn}
-    if len(cudnns) > 1:
-        return f"{one} needs cuDNN {one.build.cudnn}, and {other} needs cuDNN {other.build.cudnn}"
-    if (giver := provider((one, other))) is None:
-        return None
-    taker = other if giver is one else one
-    if giver.build.cudnn and release(giver.build.cudnn)[:2] < release(taker.build.cudnn)[:2]:
-        return f"{giver} brings cuDNN {giver.build.cudnn}, and {taker} needs {taker.build.cudnn}"
-    # JAX and CuPy for CUDA 12 and before accept any of its minor versions.
-    is_strict = taker.wish.framework in ("tensorflow", "onnxruntime") or taker.build.toolkit >= (
-        13,
-    )
-    if is_strict and giver.build.toolkit < taker.build.toolkit:
-        return f"{giver} brings CUDA {dotted(giver.build.toolkit)}, too old for {taker}"
-    return None
-
-
-def combine(fields: Sequence[Field]) -> list[Option] | None:
-    """The cheapest combination; among those, the one that is best for the earliest wish."""
-    for ceiling in sorted({option.cost for found in fields for option in found.options}):
-        if chosen := _search([_within(found.options, ceiling) for found in fields]):
+def combine(shortlists: Sequence[Shortlist]) -> list[Candidate] | None:
+    """Finds the cheapest combination, and among those the best for the earliest requirement."""
+    costs = {candidate.cost for found in shortlists for candidate in found.accepted}
+    for ceiling in sorted(costs):
+        if chosen := _search([_within(found.accepted, ceiling) for found in shortlists]):
             return chosen
     return None
 
 
-def _within(options: list[Option], ceiling: Cost) -> list[Option]:
-    """Patches that differ in nothing that could clash are tried once."""
-    distinct: dict[object, Option] = {}
-    for option in options:
-        if option.cost <= ceiling:
-            distinct.setdefault((id(option.build), option.pythons, *option.pins), option)
+def _within(accepted: list[Candidate], ceiling: Cost) -> list[Candidate]:
+    # Patches that differ in nothing that could clash are tried once.
+    distinct: dict[object, Candidate] = {}
+    for candidate in accepted:
+        if candidate.cost <= ceiling:
+            key = (id(candidate.build), candidate.pythons, *candidate.pins)
+            distinct.setdefault(key, candidate)
     return list(distinct.values())
 
 
-def _search(domains: list[list[Option]]) -> list[Option] | None:
+def _search(domains: list[list[Candidate]]) -> list[Candidate] | None:
     if not domains:
         return []
-    for option in domains[0] if all(domains) else ():
-        rest = [[o for o in domain if not conflict(option, o)] for domain in domains[1:]]
+    if not all(domains):
+        return None
+    for candidate in domains[0]:
+        rest = [[c for c in domain if not conflict(candidate, c)] for domain in domains[1:]]
         if (chosen := _search(rest)) is not None:
-            return [option, *chosen]
+            return [candidate, *chosen]
     return None
 
 
-def obstacle(request: Request) -> str | None:
-    """What rules out every build of every framework."""
-    vendors = {card.vendor for card in request.cards}
+def hardware_obstacle(request: Request) -> str | None:
+    """Says what about the processor or the cards rules out every build of every program."""
     if request.host.machine.lower() not in ("x86_64", "amd64", ""):
         return f"gpumend's tables list builds for x86-64 only, and this is {request.host.machine}."
     for card in request.cards:
-        if nvidia.is_beside_arm(card.name, card.arch):
-            return (
-                f"gpumend's tables list builds for x86-64 only, and the {card.name} comes with an "
-                "Arm processor; use NVIDIA's builds or containers for it."
-            )
-    if "apple" in vendors:
-        return "An Apple GPU has neither CUDA nor ROCm; on macOS, plain torch uses it as 'mps'."
-    if len(vendors) > 1:
+        if why := vendor_planning(card.vendor).card_obstacle(card):
+            return why
+    for card in request.cards:
+        if card.vendor in _UNSERVED:
+            return _UNSERVED[card.vendor]
+    if any(card.vendor != request.vendor for card in request.cards):
         return "A build serves one vendor's cards, so these need an environment each."
     for card in request.cards:
-        if card.arch is None and card.vendor != "intel":
+        if card.arch is None and request.vendor_planning.needs_architecture:
             return f"The {card.name} has no known CUDA or ROCm architecture."
-    return driver_choice.clash(request) if request.vendor == "nvidia" else None
+    return None
 
 
-def solve(request: Request) -> list[Option] | None:
-    return None if obstacle(request) else combine([field(wish, request) for wish in request.wishes])
+def solve(request: Request) -> list[Candidate] | None:
+    if hardware_obstacle(request) or request.vendor_planning.driver_obstacle(request):
+        return None
+    return combine([shortlist(requirement, request) for requirement in request.requirements])

@@ -9,25 +9,33 @@ import zipfile
 import zlib
 from base64 import b64encode
 from collections.abc import Iterator
-from contextlib import contextmanager
-from html import unescape
+from contextlib import contextmanager, suppress
+from email.parser import HeaderParser
+from html.parser import HTMLParser
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 from urllib.request import Request, urlopen
 
-from gpumend.model import credentials, requirements
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.tags import Tag
+from packaging.utils import parse_wheel_filename
+
+from gpumend import registry
+from gpumend.model import credentials
 from gpumend.model.releases import Published
-from gpumend.model.versions import dotted, release
+from gpumend.model.versions import Release, dotted, release
+from gpumend.planner.candidates import is_library_wheel
+from gpumend.planner.pins import pin
 
 DEFAULT_INDEX = "https://pypi.org/simple"
 _TIMEOUT = 15
 _INVALID = "its address, or its proxy's, is not valid"
 _MAX_BYTES = 32 << 20  # of a page, of a wheel's directory, and of its metadata
+# The packages, beside the programs themselves, over which programs can clash.
 _SHARED = re.compile(
-    r"numpy|ml-dtypes|protobuf|torch|cuda-toolkit|nvidia-(?:cudnn|cublas|cuda-runtime)(?:-cu\d+)?"
+    r"numpy|ml-dtypes|protobuf|cuda-toolkit|nvidia-(?:cudnn|cublas|cuda-runtime)(?:-cu\d+)?"
 )
-_WHEEL = re.compile(r"[^-]+-([0-9.]+(?:\.post\d+)?)(?:-\d[^-]*)?-([^-]+)-([^-]+)-([^-]+)\.whl")
-_MANYLINUX = {"1": (2, 5), "2010": (2, 12), "2014": (2, 17)}
+_OLD_MANYLINUX = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
 
 
 class Unreadable(Exception):
@@ -38,7 +46,20 @@ class Wheel(NamedTuple):
     url: str
     version: str
     python: str | None  # None for any
-    platform: str
+    platforms: tuple[str, ...]
+
+
+class _Links(HTMLParser):
+    """Collects the addresses of the files on a package's page that are not yanked."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: list[str] = []
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        attributes = dict(attrs)
+        if tag == "a" and "data-yanked" not in attributes and (link := attributes.get("href")):
+            self.found.append(link.partition("#")[0])
 
 
 class Index:
@@ -67,27 +88,25 @@ class Index:
             raise Unreadable(credentials.masked(str(getattr(error, "reason", error)))) from None
 
     def wheels(self, package: str) -> list[Wheel]:
-        """The final releases' wheels for x86-64 that are not yanked."""
+        """Lists the final releases' wheels for x86-64 that are not yanked."""
         with self._open(f"{self._url}/{package}/", Accept="text/html") as response:
             page, base = response.read(_MAX_BYTES).decode("utf-8", "replace"), response.url
+        links = _Links()
+        links.feed(page)
         found = []
-        for tag in re.findall(r"<a\s[^<>]*>", page):
-            link = re.search(r"""href=["']([^"'#]+)""", tag)
-            url = urljoin(base, unescape(link[1])) if link else ""
-            match = _WHEEL.fullmatch(unquote(urlsplit(url).path.rpartition("/")[2]))
-            if not match or "data-yanked" in tag or match[3].endswith("t"):
-                continue
-            python = re.fullmatch(r"cp(\d)(\d+)", match[2]) if match[3] != "abi3" else None
-            if re.search(r"(?<!musl)linux.*x86_64|win_amd64|^any$", match[4]):
-                found.append(Wheel(url, match[1], python and ".".join(python.groups()), match[4]))
+        for link in links.found:
+            with suppress(ValueError):  # it is no wheel, or no address
+                if wheel := _wheel(urljoin(base, link)):
+                    found.append(wheel)
         return found
 
     def describe(self, package: str, wheels: list[Wheel]) -> Published:
-        """`wheels` are those of one release."""
-        linux = [wheel for wheel in wheels if "linux" in wheel.platform]
-        windows = [wheel for wheel in wheels if wheel.platform == "win_amd64"]
+        """Describes the one release that these wheels are of."""
+        linux = [wheel for wheel in wheels if any("linux" in x for x in wheel.platforms)]
+        windows = [wheel for wheel in wheels if "win_amd64" in wheel.platforms]
         sample = max(linux or wheels, key=lambda wheel: release(wheel.python))
-        glibc = min(filter(None, (_glibc(wheel.platform) for wheel in linux)), default=())
+        floors = (_glibc(platform) for wheel in linux for platform in wheel.platforms)
+        glibc = min(filter(None, floors), default=())
         return Published(
             package,
             sample.version,
@@ -109,7 +128,7 @@ class Index:
         raise Unreadable("its wheel has no metadata")
 
     def part(self, url: str, start: int, count: int) -> tuple[bytes, int]:
-        """Those bytes of a file, and its whole size."""
+        """Reads a part of a file, and gives the whole file's size with it."""
         with self._open(url, Range=f"bytes={start}-{start + count - 1}") as response:
             size = re.search(r"/(\d+)$", response.headers.get("Content-Range", ""))
             if response.status != 206 or not size:
@@ -150,18 +169,42 @@ def _pythons(wheels: list[Wheel]) -> tuple[str, ...]:
     return tuple(sorted({wheel.python for wheel in wheels if wheel.python}, key=release))
 
 
-def _glibc(platform: str) -> tuple[int, ...] | None:
-    tags = re.findall(r"manylinux(?:_(\d+)_(\d+)|(\d+))", platform)
-    floors = (_MANYLINUX.get(old) if old else (int(a), int(b)) for a, b, old in tags)
-    return min(filter(None, floors), default=None)
+def _is_usable(tag: Tag) -> bool:
+    """Tells whether a tag is for x86-64 with glibc or Windows, and not for free-threaded Python."""
+    is_linux = tag.platform.startswith(("linux", "manylinux")) and tag.platform.endswith("x86_64")
+    return (is_linux or tag.platform in ("win_amd64", "any")) and not tag.abi.endswith("t")
+
+
+def _wheel(url: str) -> Wheel | None:
+    name = unquote(urlsplit(url).path.rpartition("/")[2])
+    _, version, _, all_tags = parse_wheel_filename(name)
+    tags = sorted(filter(_is_usable, all_tags), key=str)
+    if not tags or version.is_prerelease or version.local or version.epoch:
+        return None
+    python, digits = None, tags[0].interpreter.removeprefix("cp")
+    if tags[0].abi != "abi3" and digits.isdigit() and len(digits) > 1:
+        python = f"{digits[0]}.{digits[1:]}"
+    return Wheel(url, str(version), python, tuple(tag.platform for tag in tags))
+
+
+def _glibc(platform: str) -> Release:
+    """Gives the oldest glibc that a platform tag allows, or () where it does not say."""
+    family, _, rest = platform.partition("_")
+    if family == "manylinux":
+        return release(rest.replace("_", "."))
+    return _OLD_MANYLINUX.get(family, ())
 
 
 def _shared(metadata: str) -> tuple[str, ...]:
-    """Of several lines for one package, which differ by Python, the first is kept."""
+    """Gives the pins on shared packages. Of several for one, which differ by Python, the first."""
     found: dict[str, str] = {}
-    for line in re.findall(r"(?m)^Requires-Dist: *(.*?)\r?$", re.split(r"\r?\n\r?\n", metadata)[0]):
-        pin = requirements.parse(line)
-        is_gpu = pin.name.startswith(("nvidia-", "cuda-"))
-        if _SHARED.fullmatch(pin.name) and (is_gpu or not pin.optional) and pin.specifier:
-            found.setdefault(pin.name, str(pin))
+    for line in map(str, HeaderParser().parsestr(metadata).get_all("Requires-Dist", ())):
+        try:
+            is_optional = "extra" in str(Requirement(line).marker)
+        except (InvalidRequirement, RecursionError):
+            continue
+        entry = pin(line)
+        is_shared = entry.name in registry.PROGRAMS or _SHARED.fullmatch(entry.name)
+        if is_shared and entry.specifier and (is_library_wheel(entry.name) or not is_optional):
+            found.setdefault(entry.name, str(entry))
     return tuple(found.values())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import os
 import re
 import shlex
@@ -10,24 +10,26 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from gpumend import slashes
+from gpumend import registry, slashes
 from gpumend.model import credentials
 from gpumend.model.errors import InputError
+from gpumend.planner.interfaces import plannable_programs, vendor_planning
 
 MAX_BYTES = 4 << 20  # of all the files together
 MAX_DEPTH = 20
 MAX_LINES = 5000
 _MAX_LINE = 100_000  # characters: a package may have hundreds of hashes
-_LONG = {"-r": "--requirement", "-c": "--constraint", "-i": "--index-url", "-f": "--find-links"}
-_LONG["-e"] = "--editable"
+_LONG = {
+    "-r": "--requirement",
+    "-c": "--constraint",
+    "-i": "--index-url",
+    "-f": "--find-links",
+    "-e": "--editable",
+}
 _SOURCES = ("--index-url", "--extra-index-url", "--find-links")
 _PASSED = ("--trusted-host", "--no-binary", "--only-binary")
 _WITH_VALUE = tuple({*_LONG.values(), *_SOURCES, *_PASSED, "--use-feature"})
 _SWITCHES = ("--no-index", "--pre", "--prefer-binary", "--require-hashes")
-_VENDORS = re.compile(
-    r"https?://(?:download(?:-r2)?\.pytorch\.org|(?:\w+\.)?repo\.(?:radeon|amd)\.com"
-    r"|storage\.googleapis\.com/jax-releases)(?:/|$)"
-)
 # The planner has to read a version, so a variable that plainly holds one is expanded.
 _VERSION = re.compile(
     r"(?:[<>=!~,]*\d{1,4}(?:\.(?:\d{1,4}|\*))*(?:\.?(?:a|b|rc|dev|post)\d+)?)*"
@@ -50,7 +52,7 @@ class RequirementList:
     replaces_pypi: bool = False  # the last --index-url was a maker's
 
     def concealed(self, line: str, place: str) -> str:
-        """The line with a new placeholder for each literal credential, which is kept apart."""
+        """Puts a new placeholder in place of each literal credential, which is kept apart."""
 
         def placeholder(value: str) -> str:
             name = f"{_SECRET}{len(self.secrets) + 1}"
@@ -89,7 +91,7 @@ def _with_versions(line: str) -> str:
 
 
 def _beside(path: str, value: str) -> str:
-    """The path that `value` means in the file at `path`, with its placeholders kept."""
+    """Gives the path that `value` means in the file at `path`, with its placeholders kept."""
     return value if os.path.isabs(_expanded(value)) else os.path.join(os.path.dirname(path), value)
 
 
@@ -97,18 +99,15 @@ def _absolute(path: str) -> str:
     return path if os.path.isabs(_expanded(path)) else os.path.abspath(path)
 
 
-def _decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return data.decode("utf-32", "replace")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    if b"\0" in data[:2]:
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", "replace")
-    return data.decode("utf-8-sig", "replace")  # a legacy code page can matter only in comments
+def _is_makers(address: str) -> bool:
+    """Tells whether an address is that of an index of a program's or a vendor's builds."""
+    patterns = [program.makers_addresses for program in plannable_programs()]
+    patterns += [vendor_planning(vendor).makers_addresses for vendor in registry.VENDORS]
+    return any(re.match(rf"https?://(?:{x})(?:/|$)", address) for x in patterns if x)
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
-    """Without comments, and with continued lines joined."""
+    """Yields the lines with their numbers, without comments, and with continued ones joined."""
     start = 0
     parts: list[str] = []
     for number, line in enumerate([*re.split(r"\r\n|\r|\n", text), ""], 1):
@@ -141,7 +140,8 @@ def read(
     into.room -= max(len(data), 1 << 10)
     if into.room < 0:
         raise InputError(f"{path}: the requirements files are larger than {MAX_BYTES >> 20} MiB")
-    text = _decode(data)
+    # This tells the forms of Unicode apart. A legacy code page can matter only in comments.
+    text = data.decode(json.detect_encoding(data), "replace")
     if "\0" in text or path.endswith((".toml", ".yml", ".yaml")):
         raise InputError(f"{path} is not a requirements file, which has one requirement on a line")
     for number, line in _lines(text):
@@ -202,7 +202,7 @@ def _options(line: str, place: str) -> Iterator[tuple[str, str]]:
 def _option(flag: str, value: str, path: str, into: RequirementList, place: str) -> None:
     if re.search(r"://[^/]*\s|^[^/]*:[^/]*@", value):  # its credential would not have been found
         raise InputError(f"{place}that is not an address; write it like https://host/simple")
-    is_makers = flag in _SOURCES and _VENDORS.match(_expanded(value)) is not None
+    is_makers = flag in _SOURCES and _is_makers(_expanded(value))
     if flag == "--index-url":  # the last one holds
         if flag in into.options and not is_makers:
             place_of = into.options.index(flag)

@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from packaging.utils import parse_wheel_filename
+
 from gpumend import slashes
 from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.reader import Reader
@@ -27,7 +29,7 @@ class UvSettings(NamedTuple):
     further_indexes: list[str]
     find_links: list[str]
     no_index: bool  # or offline
-    picks_torch: bool
+    keys: set[str]  # of all the settings in its files
 
     @property
     def has_indexes(self) -> bool:
@@ -35,7 +37,7 @@ class UvSettings(NamedTuple):
 
 
 def _config_folders(variables: Mapping[str, str]) -> list[str]:
-    """Weakest first."""
+    """Lists the folders that hold settings, the weakest first."""
     if os.name == "nt":
         return [variables.get(name, "") for name in ("PROGRAMDATA", "APPDATA")]
     own = variables.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
@@ -46,9 +48,14 @@ def pip_settings(variables: Mapping[str, str], prefix: str | None) -> dict[str, 
     file, old = ("pip.ini", "~/pip") if os.name == "nt" else ("pip.conf", "~/.pip")
     *shared, own = (f"{folder}/pip/{file}" for folder in _config_folders(variables))
     paths = [*shared, "/etc/pip.conf", os.path.expanduser(f"{old}/{file}"), own]
-    paths += filter(None, [prefix and f"{prefix}/{file}", variables.get("PIP_CONFIG_FILE")])
+    if prefix:
+        paths.append(f"{prefix}/{file}")
+    if named := variables.get("PIP_CONFIG_FILE"):
+        paths.append(named)
     parser = configparser.RawConfigParser(strict=False)
-    for path in paths if variables.get("PIP_CONFIG_FILE") != os.devnull else ():
+    if variables.get("PIP_CONFIG_FILE") == os.devnull:
+        paths = []
+    for path in paths:
         with suppress(configparser.Error):
             parser.read_string(Reader().text(path) or "")
     sections = (parser.items(name) for name in ("global", "install") if parser.has_section(name))
@@ -60,7 +67,7 @@ def pip_settings(variables: Mapping[str, str], prefix: str | None) -> dict[str, 
 
 
 def _uv_table(path: str) -> dict[str, Any] | None:
-    """None where the file has no settings for uv. uv itself reports one that is not TOML."""
+    """Reads a file's settings for uv, if it has any. uv itself reports one that is not TOML."""
     if sys.version_info >= (3, 11):
         import tomllib
     else:
@@ -72,8 +79,9 @@ def _uv_table(path: str) -> dict[str, Any] | None:
         table: Any = tomllib.loads(text.removeprefix("\ufeff"))
     except (tomllib.TOMLDecodeError, RecursionError):
         return None
-    for key in ("tool", "uv") if os.path.basename(path) == "pyproject.toml" else ():
-        table = table.get(key) if isinstance(table, dict) else None
+    if os.path.basename(path) == "pyproject.toml":
+        for key in ("tool", "uv"):
+            table = table.get(key) if isinstance(table, dict) else None
     return table if isinstance(table, dict) else None
 
 
@@ -82,7 +90,7 @@ def _is_on(value: str | None) -> bool:
 
 
 def _uv_tables(variables: Mapping[str, str]) -> list[dict[str, Any]]:
-    """Strongest first: the nearest project's, the user's and the system's, each after its [pip]."""
+    """Reads the nearest project's, the user's and the system's settings, the strongest first."""
     if named := variables.get("UV_CONFIG_FILE"):
         tables = [_uv_table(named)]
     elif _is_on(variables.get("UV_NO_CONFIG")):
@@ -101,7 +109,7 @@ def _uv_tables(variables: Mapping[str, str]) -> list[dict[str, Any]]:
 
 
 def _listed(table: Mapping[str, Any], key: str, kind: type) -> list[Any]:
-    """A key's value or values, less any of another type, which uv refuses."""
+    """Lists a key's value or values, less any of another type, which uv refuses."""
     value = table.get(key)
     return [x for x in (value if isinstance(value, list) else [value]) if isinstance(x, kind)]
 
@@ -127,12 +135,12 @@ def uv_settings(variables: Mapping[str, str]) -> UvSettings:
         further,
         links,
         no_index or _is_on(variables.get("UV_OFFLINE")),
-        any("torch-backend" in table for table in tables),
+        {key for table in tables for key in table},
     )
 
 
 def default_index(variables: Mapping[str, str], prefix: str | None) -> str | None:
-    """The index that the user has put in PyPI's place."""
+    """Gives the index that the user has put in PyPI's place."""
     return uv_settings(variables).default_index or pip_settings(variables, prefix).get("index-url")
 
 
@@ -148,12 +156,15 @@ def find_uv(variables: Mapping[str, str]) -> str | None:
 
 
 def find_pip(interpreter: Interpreter) -> tuple[tuple[str, ...], str] | None:
-    """Arguments that make the interpreter run a pip, and its version. venv's own copy will do."""
+    """Gives the arguments that run a pip, and its version. The copy for venv will do."""
     reader = Reader()
     if records := reader.glob(interpreter.site, "pip-*-info"):
         return ("-m", "pip"), os.path.basename(records[-1]).split("-")[1]
     bundled = f"{interpreter.library(interpreter.base_prefix)}/ensurepip/_bundled"
-    folders = (bundled, *["/usr/share/python-wheels"] * (interpreter.base_prefix == "/usr"))
-    for wheel in (path for folder in folders for path in reader.glob(folder, "pip-*.whl")):
-        return (f"{wheel}/pip",), os.path.basename(wheel).split("-")[1]
+    wheels = reader.glob(bundled, "pip-*.whl")
+    if not wheels and interpreter.base_prefix == "/usr":
+        wheels = reader.glob("/usr/share/python-wheels", "pip-*.whl")
+    for wheel in wheels:
+        with suppress(ValueError):
+            return (f"{wheel}/pip",), str(parse_wheel_filename(os.path.basename(wheel))[1])
     return None

@@ -22,13 +22,13 @@ def has_placeholders(words: Iterable[str]) -> bool:
 
 
 def variables(plan: Plan) -> list[str]:
-    """The names of the placeholders that a script for this plan fills."""
+    """Lists the names of the placeholders that a script for this plan fills."""
     words = (*plan.requirements, *plan.constraints, *plan.installer_options)
     return list(dict.fromkeys(name for word in words for name in PLACEHOLDER.findall(word)))
 
 
 def paired(options: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each of pip's options with its value, which is empty for a switch."""
+    """Yields each of pip's options with its value, which is empty for a switch."""
     words = iter(options)
     for flag in words:
         yield flag, "" if flag in _SWITCHES else next(words)
@@ -46,7 +46,7 @@ def _word(word: str, shell: str) -> str:
 
 
 def filled_in(words: Iterable[str], shell: str) -> str:
-    """A command in which the shell expands the placeholders, and nothing else."""
+    """Writes a command in which the shell expands the placeholders, and nothing else."""
     line = " ".join(_word(word, shell) for word in words)
     return f"& {line}" if shell == "powershell" else line
 

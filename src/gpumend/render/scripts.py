@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from gpumend.model.actions import Packages
+from gpumend.model.actions import Await, Packages, Remark
 from gpumend.model.errors import InputError
 from gpumend.model.findings import Step
 from gpumend.model.plan import Plan
+from gpumend.planner.interfaces import system_planning
 from gpumend.quoting import safe
 from gpumend.render import install_commands, shells, uv_project
 from gpumend.render.install_commands import is_install
@@ -36,7 +37,7 @@ def _head(plan: Plan) -> Iterator[str]:
 
 
 def _remark(step: Step) -> list[str]:
-    """A step that takes root, a restart or judgement is for a person."""
+    """Writes a step as a comment: one that takes root, a restart or judgement is for a person."""
     command = [f"#   {safe(command_line(step))}"] if step.command else []
     return [*_comment(step.text), *command]
 
@@ -79,15 +80,16 @@ def _needs_no_person(plan: Plan) -> None:
 
 
 def _sh(plan: Plan) -> Iterator[str]:
-    if plan.os == "windows":
-        raise InputError("this plan is for Windows; use --format powershell")
+    system = system_planning(plan.os)
+    if system.shell != "sh":
+        raise InputError(f"this plan is for {system.title}; use --format {system.shell}")
     yield from ("#!/bin/sh", *_head(plan), "set -eu")
     yield f"python -c {shlex.quote(_IN_VENV)} ||"
     yield "  { echo 'Activate a virtual environment first.' >&2; exit 1; }"
     for step in plan.steps:
         if is_install(step):
             yield from (*_comment(step.text), install_commands.for_sh(step, plan))
-        elif step.root or step.command[:1] in ((), ("nvidia-smi",), ("conda",)):
+        elif step.root or not step.command or isinstance(step.action, Await | Remark):
             yield from _remark(step)
         else:
             yield from (*_comment(step.text), f"{command_line(step)} </dev/null")
@@ -102,7 +104,7 @@ def _sh(plan: Plan) -> Iterator[str]:
 
 
 def _powershell(plan: Plan) -> Iterator[str]:
-    if plan.os != "windows":
+    if system_planning(plan.os).shell != "powershell":
         raise InputError("this plan is not for Windows; use --format sh, or add --os windows")
     yield from (*_head(plan), "$ErrorActionPreference = 'Stop'")
     yield f"python -c {shells.quote('powershell', _IN_VENV)}"
@@ -117,22 +119,23 @@ def _powershell(plan: Plan) -> Iterator[str]:
 
 def _dockerfile(plan: Plan) -> Iterator[str]:
     _needs_no_person(plan)
-    on_system = plan.system_libraries and not plan.conda
-    if plan.os == "windows" or on_system or not plan.stack:
-        what = "Windows" if plan.os == "windows" else "a stack whose libraries are not packages"
-        raise InputError(f"there is no Dockerfile for {what}; use the steps")
-    flags, driver = "--device /dev/dri", ""
-    if plan.stack.cuda:
-        flags, driver = "--gpus all", f", on a host with driver {plan.stack.min_driver} or later"
-    elif plan.stack.rocm:
-        flags += " --device /dev/kfd"
+    system = system_planning(plan.os)
+    if system.shell != "sh":
+        raise InputError(f"there is no Dockerfile for {system.title}; use the steps")
+    if not plan.stack or (plan.system_libraries and not plan.conda):
+        raise InputError(
+            "there is no Dockerfile for a stack whose libraries are not packages; use the steps"
+        )
+    driver = ""
+    if plan.stack.min_driver:
+        driver = f", on a host with driver {plan.stack.min_driver} or later"
     if plan.stack.max_driver_branch:
         driver += f", up to branch {plan.stack.max_driver_branch}"
     secrets = install_commands.variables(plan)
     if secrets:
         yield "# syntax=docker/dockerfile:1"  # a secret can be a variable from 1.10 on
         yield f"# Build it with {' '.join(f'--secret id={name}' for name in secrets)}"
-    yield from (*_head(plan), *_comment(f"Run it with {flags}{driver}."))
+    yield from (*_head(plan), *_comment(f"Run it with {plan.container_flags}{driver}."))
     site = f"/usr/local/lib/python{plan.python_version}/site-packages"
     if plan.conda:
         yield "FROM condaforge/miniforge3"

@@ -6,9 +6,10 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from gpumend.model import requirements
 from gpumend.model.credentials import PLACEHOLDER
 from gpumend.model.plan import Plan
+from gpumend.planner.interfaces import system_planning
+from gpumend.planner.pins import pin
 from gpumend.quoting import safe
 from gpumend.render.install_commands import paired
 
@@ -28,12 +29,13 @@ def lines(plan: Plan) -> Iterator[str]:
     options = list(paired(plan.installer_options))
     makers = {} if ("--no-index", "") in options else _makers(plan)
     # A source binds only a direct dependency, so what the build needs from its maker is made one.
-    listed = {requirements.parse(line).name for line in plan.requirements}
-    needed = [line for line in makers if requirements.parse(line).name not in listed]
+    listed = {pin(line).name for line in plan.requirements}
+    needed = [line for line in makers if pin(line).name not in listed]
     yield from ("[project]", 'name = "gpu-stack"', 'version = "0"')
     yield f'requires-python = "=={plan.python_version}.*"'
     yield f"dependencies = {_array([*plan.requirements, *needed])}"
-    system, machine = ("win32", "AMD64") if plan.os == "windows" else ("linux", "x86_64")
+    markers = system_planning(plan.os).markers
+    system, machine = markers["sys_platform"], markers["platform_machine"]
     yield from ("", "[tool.uv]")
     yield f"""environments = ["sys_platform == '{system}' and platform_machine == '{machine}'"]"""
     if plan.constraints:
@@ -43,7 +45,7 @@ def lines(plan: Plan) -> Iterator[str]:
     if makers:
         yield from ("", "[tool.uv.sources]")
     for line, url in makers.items():
-        yield f'{requirements.parse(line).name} = {{ index = "{names[url]}" }}'
+        yield f'{pin(line).name} = {{ index = "{names[url]}" }}'
     for url, name in names.items():
         yield from ("", "[[tool.uv.index]]", f'name = "{name}"', f"url = {_text(url)}")
         yield "explicit = true"
@@ -55,7 +57,7 @@ def lines(plan: Plan) -> Iterator[str]:
 
 
 def _makers(plan: Plan) -> dict[str, str]:
-    """The maker's address for each requirement that is to come from one."""
+    """Gives the maker's address for each requirement that is to come from one."""
     found = {line: url for url in plan.indexes for line in plan.from_indexes}
     return found | dict(plan.links)
 

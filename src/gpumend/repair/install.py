@@ -18,7 +18,7 @@ from gpumend.model.errors import ChangeError, InputError
 from gpumend.model.findings import Report
 from gpumend.model.plan import Plan
 from gpumend.planner.plan import plan as make_plan
-from gpumend.planner.request import COMPANIONS, Request
+from gpumend.planner.request import Request
 from gpumend.planning import query as planning
 from gpumend.probes.python.interpreter import Interpreter, python_in
 from gpumend.quoting import typed
@@ -103,7 +103,7 @@ class Install:
         return interpreter
 
     def _plan(self) -> tuple[Request, Plan, str | None]:
-        """For a new environment, also the interpreter to make it with, if one is installed."""
+        """Plans the stack. For a new environment, it also finds a Python to make it with."""
         found = planning.requests(self._query)
         if self._new is None:
             found = [_with_companions(request, self._own_environment()) for request in found]
@@ -123,7 +123,7 @@ class Install:
         if given and given.version == request.python and not given.broken:
             return request, plan, given.path
         installed = venv.find_python([request.python or ""])
-        return request, plan, installed and installed[1]
+        return request, plan, installed[1] if installed else None
 
     def _ask(self, dry_run: bool) -> None:
         if dry_run or not self._dialog.confirm("Install?"):
@@ -191,13 +191,12 @@ class Install:
             # An override is tied to the cards that it was chosen for, so they have to be here.
             if isinstance(step.action, Assign) and not request.described:
                 settings = list(settings_for(step.action, None, None, site))
-                if not set(settings) <= set(
-                    now.facts.environment.settings if now.facts.environment else ()
-                ):
+                present = now.facts.environment.settings if now.facts.environment else ()
+                if not set(settings) <= set(present):
                     self._dialog.say(f"{settings[0]}, in {interpreter.prefix} alone", "set")
                     transaction.write(f"Set: {settings[0]}", files_with(settings, site))
                     now = self._target.examine()
-        names, tried = {wish.framework for wish in request.wishes}, []
+        names, tried = request.program_names, []
         while True:
             found = repairs.repairs(diagnose_software(now.facts, request.cards), _WHEEL_PATHS)
             found = (r for r in found if r.is_settings and r.finding.framework in names)
@@ -212,28 +211,25 @@ class Install:
 
 
 def _with_companions(request: Request, interpreter: Interpreter) -> Request:
-    """A torchvision that a new torch left behind would no longer import."""
-    present = [name for name in COMPANIONS if os.path.isdir(f"{interpreter.site}/{name}")]
-    wishes = (
-        wish._replace(
-            companions=tuple({**dict.fromkeys(present, ""), **dict(wish.companions)}.items())
-        )
-        if wish.framework == "torch"
-        else wish
-        for wish in request.wishes
-    )
-    return request._replace(wishes=tuple(wishes))
+    """Asks for the installed companions too, since one that is left behind would not import."""
+    requirements = []
+    for requirement in request.requirements:
+        names = requirement.program.companions
+        present = {name: "" for name in names if os.path.isdir(f"{interpreter.site}/{name}")}
+        companions = present | dict(requirement.companions)
+        requirements.append(requirement._replace(companions=tuple(companions.items())))
+    return request._replace(requirements=tuple(requirements))
 
 
 def _packages(request: Request, plan: Plan, now: Examined) -> Packages:
     wanted = next(step.action for step in plan.steps if isinstance(step.action, Packages))
     installed = now.facts.environment.packages if now.facts.environment else ()
-    frameworks = {wish.framework for wish in request.wishes}
+    frameworks = set(request.program_names)
     return replace(wanted, remove=tuple(in_the_way(installed, wanted, frameworks)))
 
 
 def _refuse_harm(request: Request, before: Examined, after: Examined) -> None:
-    names = [wish.framework for wish in request.wishes]
+    names = request.program_names
     old, new = (diagnose_software(side.facts, request.cards) for side in (before, after))
     wrong = (f for f in new.findings if f.framework in names and f.id in repairs.BAD_BUILD)
     is_cpu = (f for f in after.facts.frameworks if f.name in names and f.backend == "cpu")
@@ -241,9 +237,9 @@ def _refuse_harm(request: Request, before: Examined, after: Examined) -> None:
         raise ChangeError(f"the index gave a CPU build of {cpu.label}, so it was taken out again")
     harm = next((f for f in wrong if f.severity == "error"), None) or repairs.harm(old, new, names)
     if harm:
-        advice = f"; name {harm.framework} too, and both are planned" * (
-            harm.framework not in names
-        )
+        advice = ""
+        if harm.framework not in names:
+            advice = f"; name {harm.framework} too, and both are planned"
         raise ChangeError(
             "the install was taken back, since it left this fault: "
             f"{harm.summary.rstrip('.')}{advice}"

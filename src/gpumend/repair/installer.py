@@ -11,12 +11,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from packaging.requirements import InvalidRequirement
+
 from gpumend import owners
 from gpumend.diagnose.advice.packages import exact
-from gpumend.model import credentials, requirements
+from gpumend.model import credentials
 from gpumend.model.actions import Packages
 from gpumend.model.errors import ChangeError
 from gpumend.model.versions import release
+from gpumend.planner.interfaces import plannable_programs
+from gpumend.planner.pins import pin as read_pin
 from gpumend.probes import installers
 from gpumend.probes.python.interpreter import Interpreter
 
@@ -38,6 +42,14 @@ class Unresolved(ChangeError):
     """The installer found no set of packages for the request."""
 
 
+def package_name(line: str) -> str:
+    try:
+        return read_pin(line).name
+    except InvalidRequirement:  # its message would quote the line unmasked
+        shown = credentials.masked(line)[:80]
+        raise ChangeError(f"{shown!r} is not a requirement that gpumend can install") from None
+
+
 def _repeated(flag: str, values: Iterable[str]) -> list[str]:
     return [word for value in values for word in (flag, value)]
 
@@ -46,11 +58,14 @@ def uv_variables() -> dict[str, str]:
     # pip trusts the system's certificates, which a company's proxy needs; uv has to be asked.
     variables = {"UV_SYSTEM_CERTS": "1", **os.environ, **owners.guest_variables()}
     variables.setdefault("UV_NATIVE_TLS", variables["UV_SYSTEM_CERTS"])  # its name before uv 0.11
-    return {name: value for name, value in variables.items() if name != "UV_TORCH_BACKEND"}
+    for program in plannable_programs():
+        if program.uv_setting:
+            variables.pop(f"UV_{program.uv_setting.upper().replace('-', '_')}", None)
+    return variables
 
 
 class Installer:
-    """uv, unless the user's indexes and proxies are set for pip alone."""
+    """Runs uv, or pip where the user's indexes and proxies are set for pip alone."""
 
     def __init__(self, interpreter: Interpreter, wanted: str | None = None) -> None:
         version = release(interpreter.version)
@@ -102,11 +117,13 @@ class Installer:
         return self._for_uv(flags, packages) if self.name == "uv" else flags
 
     def _for_uv(self, flags: list[str], packages: Packages) -> list[str]:
-        if self._uv.picks_torch and any(line.startswith("torch") for line in packages.install):
-            raise ChangeError(
-                "torch-backend in uv's settings would overrule the build that was chosen; "
-                "remove it, or add --installer pip"
-            )
+        for program in plannable_programs():
+            is_wanted = any(line.startswith(program.name) for line in packages.install)
+            if is_wanted and program.uv_setting in self._uv.keys:
+                raise ChangeError(
+                    f"{program.uv_setting} in uv's settings would overrule the build that was "
+                    "chosen; remove it, or add --installer pip"
+                )
         is_pips = self._no_index and not self._uv.no_index
         own = ["--no-index"] if is_pips and "--no-index" not in flags else []
         for flag, value in self._of_pip:
@@ -118,7 +135,7 @@ class Installer:
         return [*own, *flags]
 
     def _filled(self, word: str) -> str:
-        """The word with its placeholders' values, which are secrets from now on."""
+        """Fills in a word's placeholders, whose values are secrets from now on."""
         for name in credentials.PLACEHOLDER.findall(word):
             if name not in os.environ:
                 raise ChangeError(f"the requirements use ${{{name}}}, and that variable is not set")
@@ -132,7 +149,7 @@ class Installer:
         return credentials.masked(text, [*self._secrets, *passwords])
 
     def _run(self, arguments: list[str], *, capture: bool = False) -> str:
-        """What the installer says is returned, and unless it is captured, passed on as well."""
+        """Runs the installer. What it says is returned if it is captured, and else passed on."""
         heard = []
         with subprocess.Popen(
             [*self._command, *map(self._filled, arguments)],
@@ -156,31 +173,22 @@ class Installer:
             owners.adopt(self._lock)
         said = "".join(heard)
         if child.returncode:
-            said = self._masked(said)
-            lines = [
-                line.strip(" \u00d7\u2502\u251c\u2570\u2500\u25b6")
-                for line in said.splitlines()
-                if not line.startswith("Using")
-            ]
-            causes = [line.removeprefix("cause: ") for line in lines if line.startswith("cause: ")]
-            why = (
-                " ".join(dict.fromkeys(causes[:1] + causes[-1:]) or lines)
-                .strip()
-                .rstrip(".")[-800:]
-            )
-            raise Unresolved(f"{self.name} failed{f': {why}' if why else '; its reason is above'}")
+            why = _reason(self._masked(said))
+            ending = f": {why}" if why else "; its reason is above"
+            raise Unresolved(f"{self.name} failed{ending}")
         return said
 
     def resolve(
         self, packages: Packages, scratch: str, *, quietly: bool = False
     ) -> list[str] | None:
-        """Exactly what has to be installed. None where this pip is too old to say."""
+        """Lists exactly what has to be installed, or gives None if this pip is too old to say."""
         if not packages.install or (packages.again and not (quietly and self._can_resolve)):
             return list(packages.install)
         if not self._can_resolve:
             return None
         flags = ["--dry-run", *self._constraints(packages, scratch)]
-        flags += ["--force-reinstall", "--no-deps"] if packages.again else []
+        if packages.again:
+            flags += ["--force-reinstall", "--no-deps"]
         if self.name == "uv":
             pins = self._ask_uv(packages, flags)
         else:
@@ -234,20 +242,32 @@ class Installer:
             self._run([*flags, *self._sources(packages), "--", *map(exact, packages.install)])
             return
         # A maker's plain list of files cannot be narrowed, so it is given for its packages alone.
-        named = {requirements.parse(line).name for line in packages.from_links}
-        listed = [pin for pin in pins if requirements.parse(pin).name in named]
+        named = {package_name(line) for line in packages.from_links}
+        listed = [pin for pin in pins if package_name(pin) in named]
         others = [pin for pin in pins if pin not in listed]
         for lines, sources in (listed, packages), (others, replace(packages, find_links=())):
             if lines:
                 self._run([*flags, *self._sources(sources), "--no-deps", "--", *map(exact, lines)])
 
 
+def _reason(output: str) -> str:
+    """Shortens an installer's complaint to its first and last causes, where it lists them."""
+    frame = " \u00d7\u2502\u251c\u2570\u2500\u25b6"
+    lines = [line.strip(frame) for line in output.splitlines() if not line.startswith("Using")]
+    causes = [line.removeprefix("cause: ") for line in lines if line.startswith("cause: ")]
+    if causes:
+        lines = list(dict.fromkeys([causes[0], causes[-1]]))
+    return " ".join(lines).strip().rstrip(".")[-800:]
+
+
 def _as_given(pin: str, packages: Packages) -> str:
     """An installer drops or quotes an address's credentials, so the user's own line is kept."""
-    name = requirements.parse(pin).name
-    for line in (*packages.install, *packages.constraints) if " @ " in pin else ():
+    if " @ " not in pin:
+        return pin
+    name = package_name(pin)
+    for line in (*packages.install, *packages.constraints):
         address = line.partition("@")[2]
-        if requirements.parse(line).name == name and credentials.PLACEHOLDER.search(address):
+        if package_name(line) == name and credentials.PLACEHOLDER.search(address):
             return line
     return pin
 

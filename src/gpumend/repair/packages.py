@@ -13,15 +13,17 @@ from dataclasses import replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from packaging.requirements import InvalidRequirement, Requirement
+
 from gpumend import slashes
-from gpumend.model import requirements
 from gpumend.model.actions import Packages
 from gpumend.model.errors import ChangeError
+from gpumend.planner.pins import Pin, pin
 from gpumend.probes.python.interpreter import Interpreter
 from gpumend.probes.python.site import Distribution, distribution_at, read_requirements
 from gpumend.probes.reader import Reader
 from gpumend.repair import files
-from gpumend.repair.installer import Installer, Unresolved
+from gpumend.repair.installer import Installer, Unresolved, package_name
 from gpumend.repair.journal import swap
 from gpumend.repair.journal.transaction import Sources, Transaction
 
@@ -38,7 +40,7 @@ class Resolution(NamedTuple):
 
 
 def why_off_limits(interpreter: Interpreter) -> str | None:
-    """Why gpumend will not change this Python, if it will not."""
+    """Says why gpumend will not change this Python, if it will not."""
     if interpreter.kind == "system":
         return f"{interpreter.path} is a system Python, which gpumend never changes"
     if interpreter.broken:
@@ -56,7 +58,7 @@ class PackageChanger:
         self._folder = cache(slashes.realpath)
 
     def _real(self, path: str) -> str:
-        """Through linked folders, such as lib64, but not through a link that is itself the file."""
+        """Follows linked folders, such as lib64, but not a link that is itself the file."""
         folder, name = os.path.split(slashes.normpath(path))
         return slashes.join(self._folder(folder), name)
 
@@ -91,23 +93,22 @@ class PackageChanger:
             )
 
     def resolve(self, packages: Packages) -> Resolution:
-        """Changes nothing."""
+        """Finds out what a change would install and displace. It changes nothing."""
         packages, pins = self._pins(packages)
         removed = [d for d in self._owned if d.name in packages.remove]
         if pins is not None:
-            pins += self._overwritten(packages, removed, {_name(pin) for pin in pins})
-        names = {*packages.remove, *map(_name, pins or ())}
+            pins += self._overwritten(packages, removed, set(map(package_name, pins)))
+        names = {*packages.remove, *map(package_name, pins or ())}
         displaced = [d for d in self._owned if d.name in names]
         self._leaving(displaced)
         return Resolution(packages, pins, displaced, list(self._unmet(pins or [], displaced)))
 
     def _unmet(self, pins: list[str], displaced: list[Distribution]) -> Iterator[str]:
-        coming = {pin.name: pin.specifier.lstrip("=") for pin in map(requirements.parse, pins)}
+        coming = {entry.name: entry.floor for entry in map(pin, pins) if entry.is_exact}
         for distribution in (d for d in self._owned if d not in displaced):
-            for line in read_requirements(Reader(), distribution):
-                need = requirements.parse(line)
-                new = coming.get(need.name) if ";" not in line else None
-                if new and not requirements.accepts(need.specifier, new):
+            for need in _unconditional_needs(distribution):
+                new = coming.get(need.name)
+                if new and not need.accepts(new):
                     yield (
                         f"{distribution.name} {distribution.version} needs {need}, and would get "
                         f"{new}"
@@ -126,14 +127,14 @@ class PackageChanger:
     def _overwritten(
         self, packages: Packages, removed: list[Distribution], coming: set[str]
     ) -> list[str]:
-        """What the installer takes to be in place, though the removals will take its files."""
+        """Lists what the installer thinks is in place, though the removals take its files."""
         going = {
             path
             for d in removed
             for path in self._owned[d]
             if re.search(r"\.(?:so|dll|pyd)[^/]*$", path)
         }
-        wanted = set(map(_name, packages.install))
+        wanted = set(map(package_name, packages.install))
         return [
             f"{d.name}=={d.version}"
             for d, paths in self._owned.items()
@@ -141,7 +142,7 @@ class PackageChanger:
         ]
 
     def _leaving(self, displaced: list[Distribution]) -> set[str]:
-        """Their files, less those that another distribution has too."""
+        """Gives the displaced files, less those that another distribution has too."""
         paths = {path for distribution in displaced for path in self._owned[distribution]}
         reader = Reader()
         by_conda = [d.name for d in displaced if reader.text(f"{d.path}/INSTALLER") == "conda"]
@@ -172,10 +173,10 @@ class PackageChanger:
                 staged, "Lib/site-packages" if os.name == "nt" else "lib*/*/site-packages"
             )
             names = {d.name for site in sites for d in _distributions(site)}
-            if lacking := set(map(_name, resolution.pins or ())) - names:
+            if lacking := set(map(package_name, resolution.pins or ())) - names:
                 raise ChangeError(f"{self.installer.name} did not deliver {min(lacking)}")
-            if strays := [path for path in new if not path.startswith(f"{self._prefix}/")]:
-                raise ChangeError(f"{strays[0]} is outside the environment, behind a link")
+            if outside := [path for path in new if not path.startswith(f"{self._prefix}/")]:
+                raise ChangeError(f"{outside[0]} is outside the environment, behind a link")
             names.update(resolution.packages.remove)
             leaving = self._leaving([d for d in self._owned if d.name in names])
             self._refuse_conda(set(new), [])
@@ -185,8 +186,11 @@ class PackageChanger:
         transaction.exchange(text, stage, self._prefix, within)
 
 
-def _name(line: str) -> str:
-    return requirements.parse(line).name
+def _unconditional_needs(distribution: Distribution) -> Iterator[Pin]:
+    for line in read_requirements(Reader(), distribution):
+        with suppress(InvalidRequirement, RecursionError):
+            if Requirement(line).marker is None:
+                yield pin(line)
 
 
 def _distributions(site: str) -> list[Distribution]:

@@ -2,88 +2,100 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from gpumend import registry
 from gpumend.diagnose import phrases
 from gpumend.diagnose.advice import packages, shell
 from gpumend.diagnose.advice.rivals import clear_the_way
 from gpumend.diagnose.situation import Situation
 from gpumend.knowledge import cards
-from gpumend.knowledge.targets import OVERRIDE
 from gpumend.model.actions import Remark
 from gpumend.model.environment import Framework
 from gpumend.model.findings import Step
 from gpumend.model.machine import Gpu
 from gpumend.model.versions import dotted, release
-from gpumend.planner.request import COMPANIONS, Driver, Request, Wish
-from gpumend.registry import PROGRAMS
 
-if TYPE_CHECKING:  # the solver is imported only where there is something to solve
-    from gpumend.planner.options import Option
+if TYPE_CHECKING:  # the planner is imported only where there is something to solve
+    from gpumend.planner.candidates import Candidate
+    from gpumend.planner.request import Request
 
 
-def _card(gpu: Gpu) -> cards.Card:
-    ids = (
-        re.fullmatch(r"([0-9a-f]{4}):([0-9a-f]{4})", gpu.pci_id or "")
-        if gpu.vendor == "intel"
-        else None
-    )
-    listed = ids and cards.by_pci_id(int(ids[1], 16), int(ids[2], 16))
-    return cards.Card(gpu.vendor, gpu.name, gpu.arch, listed.chip if listed else "", gpu.integrated)
+def _chip(gpu: Gpu) -> str:
+    vendor_id, _, device_id = (gpu.pci_id or "").partition(":")
+    try:
+        listed = cards.by_pci_id(int(vendor_id, 16), int(device_id, 16))
+    except ValueError:  # a log or a snapshot may give anything
+        return ""
+    return listed.chip if listed else ""
 
 
 def request_for(situation: Situation, vendor: str) -> Request:
-    """This machine, with nothing asked of it yet."""
-    host, environment = situation.host, situation.environment
+    """Describes this machine and a vendor's cards to the planner, with nothing asked of it yet."""
+    from gpumend.planner.interfaces import vendor_planning
+    from gpumend.planner.request import Driver, Request
+
+    planning, found = vendor_planning(vendor), []
+    for gpu in (device.gpu for device in situation.seats(vendor)):
+        chip = "" if planning.needs_architecture else _chip(gpu)
+        found.append(cards.Card(gpu.vendor, gpu.name, gpu.arch, chip, gpu.integrated))
     version, is_open, _ = situation.driver(vendor)
+    python = release(situation.environment.version)[:2] if situation.environment else ()
     return Request(
-        wishes=(),
-        cards=tuple(_card(seat.gpu) for seat in situation.seats(vendor)),
-        system="wsl" if host.wsl else "windows" if host.system == "windows" else "linux",
-        python=dotted(release(environment.version)[:2]) or None if environment else None,
+        requirements=(),
+        cards=tuple(found),
+        system=situation.host.kind,
+        python=dotted(python) or None,
         driver=Driver(version, is_open) if version and release(version) else None,
-        host=host,
+        host=situation.host,
         described=False,
         toolkits=situation.facts.toolkits,
     )
 
 
-def _wish(framework: Framework) -> Wish:
-    companions = tuple((e.name, "") for e in framework.extensions if e.name in COMPANIONS)
-    return Wish(framework.name, companions=companions, near=release(framework.version)[:3])
-
-
-def choose(situation: Situation, framework: Framework, vendor: str) -> tuple[Request, list[Option]]:
-    """The build nearest to the installed release."""
+def choose(
+    situation: Situation, framework: Framework, vendor: str
+) -> tuple[Request, list[Candidate]]:
+    """Finds the build that serves the cards and is nearest to the installed release, if any."""
+    from gpumend.planner.request import ProgramRequirement
     from gpumend.planner.solver import solve
 
-    request = request_for(situation, vendor)._replace(wishes=(_wish(framework),))
-    return request, (solve(request) if request.cards and framework.name in PROGRAMS else None) or []
+    request = request_for(situation, vendor)
+    program = registry.program(framework.name).builds
+    if program is None or not request.cards:
+        return request, []
+    companions = tuple((e.name, "") for e in framework.extensions if e.name in program.companions)
+    near = release(framework.version)[:3]
+    requirement = ProgramRequirement(program, companions=companions, near=near)
+    request = request._replace(requirements=(requirement,))
+    return request, solve(request) or []
 
 
 def gpu_build(situation: Situation, framework: Framework, vendor: str) -> tuple[Step, ...]:
-    from gpumend.planner import parts
+    """Makes the steps that install a build of the framework for a vendor's cards."""
+    gpus = phrases.cards(device.gpu for device in situation.seats(vendor)) or "card"
+    if registry.program(framework.name).builds is None:
+        text = f"Install a build of {framework.name} that serves the {gpus}; its makers list them"
+        return (Step(text),)
+    from gpumend.planner.packages import packages_for
 
     request, chosen = choose(situation, framework, vendor)
-    gpus = phrases.cards(seat.gpu for seat in situation.seats(vendor)) or "card"
     if not chosen or chosen[0].cost.by_hand:
         text = f"No wheel of {framework.name} serves the {gpus} as things are; see what would"
         return (Step(text, ("gpumend", "plan", framework.name)),)
-    option, wanted = chosen[0], parts.packages(chosen, request)
+    candidate, wanted = chosen[0], packages_for(chosen, request)
     wanted = replace(wanted, install=tuple(map(packages.exact, wanted.install)))
-    what = f"the {option.build.backend} build of {option.build.package} {option.version}"
-    steps = [
-        *clear_the_way(situation, wanted, {framework.name}),
-        packages.change(situation, f"Install {what}, which serves the {gpus}", wanted),
-    ]
-    if option.cost.system_toolkit:
-        stack = f"{'CUDA' if vendor == 'nvidia' else 'ROCm'} {dotted(option.build.toolkit)}"
-        steps.insert(0, Step(f"Install {stack}, which the next build does not bring"))
-    if option.override:
-        text = f"Pose as {option.override.pose} ({option.override.status})"
-        steps.append(shell.export(OVERRIDE, option.override.value, text).doing(Remark()))
-    if option.cost.new_driver:
-        steps.append(Step(f"It needs driver {option.window}").doing(Remark()))
+    build, steps = candidate.build, []
+    if candidate.cost.system_toolkit:
+        stack = f"{request.vendor_planning.stack} {dotted(build.toolkit)}"
+        steps.append(Step(f"Install {stack}, which the next build does not bring"))
+    steps += clear_the_way(situation, wanted, {framework.name})
+    what = f"the {build.backend} build of {build.package} {candidate.version}"
+    steps.append(packages.change(situation, f"Install {what}, which serves the {gpus}", wanted))
+    if override := candidate.override:
+        text = f"Pose as {override.pose} ({override.status})"
+        steps.append(shell.export(override.variable, override.value, text).doing(Remark()))
+    if candidate.drivers and candidate.cost.new_driver:
+        steps.append(Step(f"It needs driver {candidate.drivers.versions}").doing(Remark()))
     return tuple(steps)

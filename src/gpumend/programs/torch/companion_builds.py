@@ -4,23 +4,38 @@ from __future__ import annotations
 
 from gpumend.knowledge import builds
 from gpumend.model import requirements
-from gpumend.model.versions import release
+from gpumend.model.versions import Release, release
+from gpumend.planner.pins import pin
+
+
+def _series(name: str, torch: Release) -> Release:
+    """Gives the series of a companion that was released with a series of torch."""
+    for row in builds.rows("torch", "companions"):
+        if release(row["torch"]) == torch[:2]:
+            return release(row.get(name))
+    return ()
 
 
 def companion(name: str, torch: str, specifier: str = "", *, newest: bool = True) -> str | None:
-    """Of several that accept this torch, the one released with it; failing that the newest, or
-    for a CUDA that PyTorch has since left behind, the oldest.
+    """Gives the version of a companion for a version of torch.
+
+    Of several that accept it, that is the one released with it. Failing that it is the newest, or
+    the oldest for a CUDA that PyTorch has since left behind.
     """
     number = release(torch)
-    series = builds.companion_series(name, number)
+    series = _series(name, number)
     fitting = []
-    for version, found in builds.published(name).items():
-        pins = [pin for pin in map(requirements.parse, found.requires) if pin.name == "torch"]
-        accepted = all(requirements.accepts(pin.specifier, torch) for pin in pins)
-        is_open = pins and not pins[0].specifier.startswith("==")
-        in_series = release(version)[:2] == series
-        if accepted and (in_series or is_open) and requirements.accepts(specifier, version):
+    for version, published in builds.published("torch", name).items():
+        pins = [entry for entry in map(pin, published.requires) if entry.name == "torch"]
+        is_open = any(not entry.is_exact for entry in pins)
+        goes_with_it = is_open or release(version)[:2] == series
+        accepts_it = all(entry.accepts(torch) for entry in pins)
+        if goes_with_it and accepts_it and requirements.accepts(specifier, version):
             fitting.append(version)
-    began_with_it = series != builds.companion_series(name, (number[0], number[1] - 1))
-    same_patch = [v for v in fitting if began_with_it and release(v) == (*series, *number[2:3])]
-    return next(iter(same_patch or fitting[:: -1 if newest else 1]), None)
+    if not fitting:
+        return None
+    began_with_it = series != _series(name, (number[0], number[1] - 1))
+    for version in fitting:
+        if began_with_it and release(version) == (*series, *number[2:3]):
+            return version
+    return fitting[-1] if newest else fitting[0]

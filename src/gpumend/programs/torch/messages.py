@@ -79,7 +79,7 @@ def _reported_build(cuda: str, rocm: str) -> tuple[Backend | None, str | None]:
 def _published_code(version: str) -> DeviceCode | None:
     tag, series = version.partition("+")[2], release(version)[:2]
     for build in reversed(builds.builds("torch")):
-        is_official = build.os == "linux" and not (build.index or build.unconfirmed)
+        is_official = build.os == "linux" and not (build.index or build.doubts)
         if is_official and (release(build.versions[0])[:2], build.backend) == (series, tag):
             return DeviceCode("by gpumend's table, that build", (CodeGroup(build.archs, 1),))
     return None

@@ -55,6 +55,7 @@ class TorchRules(ProgramRules):
         if name not in _PACKAGES or not local:
             return None
         from gpumend.knowledge import builds
+        from gpumend.programs.torch.builds import index_of
 
         torch = next((f.version for f in situation.facts.frameworks if f.name == "torch"), version)
         known = (b for b in builds.builds("torch") if torch.partition("+")[0] in b.versions)
@@ -65,11 +66,11 @@ class TorchRules(ProgramRules):
         if build and build.pypi:  # its wheel there has no suffix, whatever version.py says
             return Packages((f"{name}=={public}",), again=True)
         if ".dev" in public:
-            index = builds.torch_index(f"nightly/{local}")
+            index = index_of(f"nightly/{local}")
         elif build and build.index:
             index = build.index
         else:
-            index = builds.torch_index(local)
+            index = index_of(local)
         return Packages((f"{name}=={version}",), again=True, indexes=(index,))
 
 

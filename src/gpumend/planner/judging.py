@@ -1,0 +1,118 @@
+"""Judges one candidate against a request."""
+
+from __future__ import annotations
+
+from gpumend.knowledge import builds
+from gpumend.knowledge.builds import Build, Libraries
+from gpumend.model.versions import release
+from gpumend.planner.candidates import Candidate, Rejection, Stage
+from gpumend.planner.pins import pin
+from gpumend.planner.request import Request
+
+
+def judge(candidate: Candidate, request: Request) -> Candidate:
+    """Gives the candidate with its cost and warnings, or raises `Rejection`."""
+    _check_system(candidate, request)
+    _check_backend(candidate)
+    candidate = request.vendor_planning.judge(candidate, request)
+    build, drivers = candidate.build, candidate.drivers
+    if request.default_index_only and not build.pypi:
+        raise Rejection(Stage.INDEX, f"{candidate} is not on PyPI")
+    _check_python(candidate, request)
+    _check_glibc(candidate, request)
+    companions = _companions(candidate, request)
+    _check_packages(candidate, request)
+    if drivers and drivers.obstacle:
+        raise Rejection(Stage.DRIVER, drivers.obstacle)
+    cost = candidate.cost._replace(
+        by_hand=bool(candidate.recipe or build.manual),
+        new_driver=needs_other_driver(candidate, request),
+        system_toolkit=build.libraries is Libraries.SYSTEM and not has_toolkit(build, request),
+    )
+    return candidate._replace(companions=companions, cost=cost)
+
+
+def needs_other_driver(candidate: Candidate, request: Request) -> bool:
+    if not (candidate.drivers and request.driver):
+        return False
+    return not candidate.drivers.versions.admits(request.driver)
+
+
+def has_toolkit(build: Build, request: Request) -> bool:
+    kind = request.vendor_planning.toolkit_kind
+    versions = (release(toolkit.version) for toolkit in request.toolkits if toolkit.kind == kind)
+    return any(version[:2] == build.toolkit[:2] for version in versions)
+
+
+def _check_system(candidate: Candidate, request: Request) -> None:
+    system = request.system_planning
+    if candidate.build.vendor != request.vendor or candidate.build.os != system.wheels:
+        raise Rejection(
+            Stage.SYSTEM,
+            f"{candidate.requirement} has no {request.vendor_planning.stack} build for "
+            f"{system.native_title or system.title}",
+        )
+
+
+def _check_backend(candidate: Candidate) -> None:
+    build, name, wanted = candidate.build, candidate.program.name, candidate.requirement.backend
+    if build.backend.startswith(wanted) or build.suffix.startswith(wanted):
+        return
+    backends = (
+        other.backend
+        for other in builds.builds(name)
+        if (other.vendor, other.os) == (build.vendor, build.os)
+        and candidate.version in other.versions
+    )
+    offered = ", ".join(dict.fromkeys(backends))
+    text = f"{name} {candidate.version} is built for {offered}, not {wanted}"
+    raise Rejection(Stage.BACKEND, text)
+
+
+def _check_python(candidate: Candidate, request: Request) -> None:
+    pythons = candidate.pythons
+    if not request.python or request.python in pythons:
+        return
+    is_range = len(pythons) > 1 and release(pythons[0])[0] == release(pythons[-1])[0]
+    span = f"{pythons[0]} to {pythons[-1]}" if is_range else ", ".join(pythons)
+    verb = "builds" if candidate.recipe else "has wheels"
+    raise Rejection(Stage.PYTHON, f"{candidate} {verb} for Python {span}, not for {request.python}")
+
+
+def _check_glibc(candidate: Candidate, request: Request) -> None:
+    package = candidate.program.compiled_package or candidate.build.package
+    record = candidate.program.published(package).get(candidate.version) or candidate.published
+    glibc = request.host.glibc
+    if glibc and record and release(record.glibc) > release(glibc):
+        text = f"{candidate} needs glibc {record.glibc}, and this system has {glibc}"
+        raise Rejection(Stage.PYTHON, text)
+
+
+def _companions(candidate: Candidate, request: Request) -> tuple[tuple[str, str], ...]:
+    program, found = candidate.program, []
+    for name, specifier in candidate.requirement.companions:
+        version = program.companion(name, candidate, specifier)
+        if version is None:
+            own = program.companion(name, candidate)
+            instead = f"goes with {name} {own}, not {specifier}" if own else f"has no {name}"
+            raise Rejection(Stage.COMPANION, f"{program.name} {candidate.version} {instead}")
+        pythons = program.published(name)[version].pythons(candidate.build.os)
+        if request.python and pythons and request.python not in pythons:
+            text = f"{name} {version} has no wheel for Python {request.python}"
+            raise Rejection(Stage.COMPANION, text)
+        found.append((name, version))
+    return tuple(found)
+
+
+def _check_packages(candidate: Candidate, request: Request) -> None:
+    """Compares the candidate with the user's other requirements and constraints."""
+    own_pins = candidate.pins
+    for line in (*request.others, *request.constraints):
+        theirs = pin(line)
+        constrains_it = theirs.name == candidate.build.package and line in request.constraints
+        if constrains_it and not theirs.accepts(candidate.version):
+            raise Rejection(Stage.PACKAGES, f"{candidate} does not meet your constraint {theirs}")
+        for own in own_pins:
+            if own.clashes_with(theirs):
+                text = f"{candidate} needs {own}, and you ask for {theirs}"
+                raise Rejection(Stage.PACKAGES, text)
