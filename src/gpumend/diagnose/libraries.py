@@ -38,10 +38,8 @@ def _needed(framework: Framework) -> list[Library]:
 
 
 def _is_forced(situation: Situation, found_by: FoundBy) -> bool:
-    """Tells whether a setting put a copy ahead of the others. Windows searches PATH last."""
-    if found_by == FoundBy.SEARCH_VARIABLE:
-        return not situation.on_windows
-    return found_by in (FoundBy.PRELOAD_VARIABLE, FoundBy.PRELOAD_FILE)
+    """Tells whether a setting put a copy ahead of the others."""
+    return found_by in situation.system.loader_variables or found_by == FoundBy.PRELOAD_FILE
 
 
 def _restore(situation: Situation, framework: Framework, sonames: list[str]) -> tuple[Step, ...]:
@@ -126,17 +124,11 @@ def _off_path(situation: Situation, framework: Framework, lacking: list[Library]
             needs_root = path.startswith(("/usr", "/opt"))
             steps.insert(0, Step("Make the link that is missing", link, needs_root).doing(Remark()))
     folders = phrases.listed((phrases.short(phrases.folder(path)) for path in paths), 4)
-    why = "that is not on LD_LIBRARY_PATH, nor in the loader's cache"
-    if situation.on_windows:
-        why = (
-            "Windows does not look there for them; from 3.8, Python ignores PATH for a "
-            "module's DLLs"
-        )
     return Finding(
         Cause.LIBRARY_NOT_ON_PATH,
         "error",
         f"{framework.label} does not find {phrases.listed(names)}, although installed.",
-        (f"they are in {folders}", why),
+        (f"they are in {folders}", situation.system.why_off_path),
         tuple(steps),
         framework=framework.name,
         subject=Subject(names, tuple(paths)),

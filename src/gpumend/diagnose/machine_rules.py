@@ -105,6 +105,14 @@ class VendorRules(RuleSet):
         """Give the chain's line for the driver's library, or None to leave it to another vendor."""
         return None
 
+    def compiles_for(self, toolkit: Release, gpu: Gpu) -> bool:
+        """Tell whether the compiler of that release of its toolkit knows the card."""
+        return True
+
+    def why_not_restart(self, situation: Situation) -> str | None:
+        """Tell why, just after a driver was installed, a restart would leave its cards without."""
+        return None
+
     def workarounds(self, code: DeviceCode, arch: str) -> list[str]:
         """Tell what would make code run on an architecture that it was not compiled for."""
         return []
@@ -119,6 +127,10 @@ class SystemRules(RuleSet):
     loader_variables: Mapping[FoundBy, str] = MappingProxyType(
         {FoundBy.SEARCH_VARIABLE: "LD_LIBRARY_PATH", FoundBy.PRELOAD_VARIABLE: "LD_PRELOAD"}
     )
+    # Why the loader misses a library in a folder of its own, as evidence.
+    why_off_path = "that is not on LD_LIBRARY_PATH, nor in the loader's cache"
+    # What brings a library that is neither a framework's nor a vendor's.
+    library_provider = "system package"
 
     def describe(self, host: Host) -> list[str]:
         """Give the parts of the report's line about the system."""

@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from gpumend import registry
+from gpumend.diagnose.machine_rules import vendor_rules
 from gpumend.diagnose.situation import Situation
 from gpumend.knowledge.causes import causes
 from gpumend.model.actions import Action, Assign, Await, Edit, Load, Packages, PointXla, Remark, Run
@@ -134,14 +136,12 @@ def harm(before: Report, after: Report, changed: Collection[str | None]) -> Find
 
 
 def why_not_restart(repair: Repair, after: Facts) -> str | None:
-    """Tells why a restart would leave the card without a driver, if it would.
-
-    A driver's package blacklists nouveau, whether or not its own module was built.
-    """
-    if any(isinstance(step.action, Run) and step.action.is_driver for step in repair.steps):
-        for kernel in Situation(after).kernels_without("nvidia"):
-            return f"kernel {kernel} has no NVIDIA module"
-    return None
+    """Tells why a restart after this repair would leave a card without a driver, if it would."""
+    if not any(isinstance(step.action, Run) and step.action.is_driver for step in repair.steps):
+        return None
+    situation = Situation(after)
+    reasons = (vendor_rules(vendor).why_not_restart(situation) for vendor in registry.VENDORS)
+    return next(filter(None, reasons), None)
 
 
 def is_unbuilt(finding: Finding, after: Report) -> bool:

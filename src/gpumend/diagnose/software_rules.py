@@ -7,7 +7,6 @@ from gpumend.diagnose import (
     incomplete,
     libraries,
     program_rules,
-    toolkits,
 )
 from gpumend.diagnose.stages import Stage, Stages
 
@@ -24,6 +23,6 @@ STAGES: Stages = {
     Stage.PACKAGES: (incomplete.incomplete, extensions.extension_code),
     Stage.SETTINGS: (program_rules.variables,),
     Stage.TOOLS: (program_rules.tools, builds.broken_interpreter),
-    Stage.SURROUNDINGS: (builds.shared_folders, toolkits.build_tools),
+    Stage.SURROUNDINGS: (builds.shared_folders,),
     Stage.NOTES: (program_rules.notes,),
 }

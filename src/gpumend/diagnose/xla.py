@@ -6,13 +6,12 @@ from collections.abc import Iterator
 
 from gpumend.diagnose import phrases
 from gpumend.diagnose.advice import packages, shell
-from gpumend.diagnose.situation import Situation
+from gpumend.diagnose.situation import Situation, vendor_of
 from gpumend.diagnose.toolkits import cards_unknown_to
 from gpumend.model.actions import PointXla
 from gpumend.model.causes import Cause
 from gpumend.model.environment import Framework, Tool
 from gpumend.model.findings import Finding, Severity, Step, Subject
-from gpumend.model.names import Vendor
 from gpumend.model.versions import dotted, release
 
 _DRIVER_COMPILES = "unsafe_fallback_to_driver_on_ptxas_not_found"
@@ -74,11 +73,14 @@ def _best_toolkit(framework: Framework, lacking: list[Tool]) -> str | None:
 
 
 def _wrong_ptxas(situation: Situation, framework: Framework, ptxas: Tool) -> Iterator[Finding]:
-    offered = situation.driver(Vendor.NVIDIA).offers
+    vendor = vendor_of(framework)
+    if vendor is None:
+        return
+    offered = situation.driver(vendor).offers
     found = f"The ptxas that {framework.label} finds"
     evidence = (f"XLA would use {phrases.short(ptxas.path)}, release {ptxas.version}",)
     steps = (Step("Put another toolkit's ptxas first on PATH"),)
-    if gpus := cards_unknown_to(situation, ptxas.version):
+    if gpus := cards_unknown_to(situation, vendor, ptxas.version):
         yield Finding(
             Cause.TOOLKIT_ARCH_UNSUPPORTED,
             "warning",

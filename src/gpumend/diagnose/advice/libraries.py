@@ -54,7 +54,7 @@ def _install_on_the_system(situation: Situation, framework: Framework, sonames: 
             stack += f" and cuDNN {framework.cudnn or 'for it'}"
         text = f"Install {stack}, beside any other version"
         return plan_step(f"{text}; the plan has the steps", framework)
-    provider = "program" if situation.on_windows else "system package"
+    provider = situation.system.library_provider
     return Step(f"Install the {provider} that provides {phrases.listed(sonames)}")
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpumend.diagnose import builds, cards, defects, libraries, program_rules, toolkits
+from gpumend.diagnose import builds, cards, defects, libraries, program_rules
 from gpumend.diagnose.machine_rules import vendors_log_rules
 from gpumend.diagnose.situation import Situation
 from gpumend.diagnose.stages import LogRule, Stage
@@ -52,7 +52,6 @@ _SHARED: dict[Stage, tuple[LogRule, ...]] = {
     ),
     Stage.DEFECTS: (LogRule(defects.known_defects, (Topic.BUILD, Topic.CARD)),),
     Stage.LIBRARIES: (LogRule(_libraries, (Topic.LIBRARY,), anywhere=False), _COMPANIONS),
-    Stage.TOOLS: (LogRule(toolkits.build_tools, (Topic.COMPILER, Topic.CARD, Topic.BUILD)),),
 }
 
 

@@ -75,6 +75,10 @@ def old_runtime(situation: Situation) -> Iterator[Finding]:
 class WindowsRules(SystemRules):
     stages = MappingProxyType({Stage.LIBRARIES: (old_runtime,)})
     loader_variables = MappingProxyType({})  # a DLL's folder on PATH serves much else
+    why_off_path = (
+        "Windows does not look there for them; from 3.8, Python ignores PATH for a module's DLLs"
+    )
+    library_provider = "program"
 
     def describe(self, host: Host) -> list[str]:
         return [host.distribution, f"build {host.kernel}"]

@@ -17,7 +17,7 @@ from gpumend.model.code import DeviceCode
 from gpumend.model.findings import Finding
 from gpumend.model.machine import Gpu
 from gpumend.model.names import System
-from gpumend.vendors.amd import card_rules, rocm_rules, visibility
+from gpumend.vendors.amd import card_rules, rocm_rules, toolkit_rules, visibility
 from gpumend.vendors.amd import tables as rocm
 
 _BIG_APUS = ("gfx942", "gfx1151")  # MI300A and Strix Halo are bought to compute on
@@ -36,6 +36,7 @@ class AmdRules(VendorRules):
             Stage.CODE: (rocm_rules.wrong_override, rocm_rules.target_code),
             Stage.DEFECTS: (_zluda,),
             Stage.SETTINGS: (rocm_rules.miopen_cache,),
+            Stage.SURROUNDINGS: (toolkit_rules.build_tools,),
         }
     )
     deciding_topics = ("kfd",)

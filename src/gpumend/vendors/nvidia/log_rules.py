@@ -12,7 +12,14 @@ from gpumend.diagnose.visibility import hides_any_number
 from gpumend.model.findings import Finding
 from gpumend.model.log import Topic
 from gpumend.model.versions import release
-from gpumend.vendors.nvidia import branches, code_rules, driver_age, library_rules, visibility
+from gpumend.vendors.nvidia import (
+    branches,
+    code_rules,
+    driver_age,
+    library_rules,
+    toolkit_rules,
+    visibility,
+)
 from gpumend.vendors.nvidia.installed import install_driver
 
 
@@ -47,4 +54,5 @@ RULES = {
         LogRule(code_rules.cuda_code, (Topic.BUILD, Topic.CARD)),
         LogRule(driver_age.too_old, (Topic.BUILD, Topic.DRIVER)),
     ),
+    Stage.TOOLS: (LogRule(toolkit_rules.build_tools, (Topic.COMPILER, Topic.CARD, Topic.BUILD)),),
 }

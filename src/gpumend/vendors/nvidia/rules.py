@@ -13,7 +13,7 @@ from gpumend.diagnose.situation import Situation
 from gpumend.diagnose.stages import LogRule, Rule, Stage
 from gpumend.model.machine import Gpu
 from gpumend.model.names import System
-from gpumend.model.versions import dotted
+from gpumend.model.versions import Release, dotted
 from gpumend.vendors.nvidia import (
     access_rules,
     branches,
@@ -23,6 +23,8 @@ from gpumend.vendors.nvidia import (
     installed,
     library_rules,
     start_rules,
+    tables,
+    toolkit_rules,
     visibility,
 )
 
@@ -46,6 +48,7 @@ class NvidiaRules(VendorRules):
     stages = MappingProxyType(
         {
             Stage.CODE: (code_rules.cuda_code, driver_age.too_old),
+            Stage.SURROUNDINGS: (toolkit_rules.build_tools,),
             Stage.NOTES: (access_rules.container_toolkit,),
         }
     )
@@ -101,6 +104,15 @@ class NvidiaRules(VendorRules):
         line = f"{name} {library.version} starts" if library.version else f"{name} starts"
         cuda = installed.driver_cuda(situation)
         return f"{line}, and offers CUDA {dotted(cuda)}" if cuda else line
+
+    def compiles_for(self, toolkit: Release, gpu: Gpu) -> bool:
+        architecture = tables.architecture(gpu.arch)
+        return architecture is None or architecture.known_to(toolkit)
+
+    def why_not_restart(self, situation: Situation) -> str | None:
+        """The driver's package blacklists nouveau, whether or not its own module was built."""
+        kernels = situation.kernels_without("nvidia")
+        return f"kernel {kernels[0]} has no NVIDIA module" if kernels else None
 
     def log_rules(self, stage: Stage) -> Sequence[LogRule]:
         from gpumend.vendors.nvidia.log_rules import RULES
