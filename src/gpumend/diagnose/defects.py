@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gpumend.diagnose import phrases
-from gpumend.diagnose.advice.packages import plan_step
+from gpumend.diagnose.advice.packages import plan_command
 from gpumend.diagnose.situation import VENDOR_OF, Situation
 from gpumend.knowledge import defects
 from gpumend.model.causes import Cause
@@ -38,7 +38,7 @@ def known_defects(situation: Situation) -> Iterator[Finding]:
         devices = situation.seats(VENDOR_OF[framework.backend or ""])
         versions = {name: release(text) for name, text in texts.items()}
         versions |= {"version": release(framework.version), "gpus": (len(devices),)}
-        found = {}
+        found: dict[defects.Defect, Gpu] = {}
         for device in devices:
             number = sm_number(device.arch)
             versions["sm"] = (number,) if number else ()
@@ -62,7 +62,7 @@ def _finding(
         defect.severity,
         f"{combination} {defect.effect}.",
         tuple(evidence),
-        (plan_step(defect.remedy, framework) if needs_another_build else Step(defect.remedy),),
+        (Step(defect.remedy, plan_command(framework) if needs_another_build else ()),),
         basis="table",
         framework=framework.name,
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from gpumend.diagnose import phrases
-from gpumend.diagnose.advice.packages import install, plan_step, reinstall
+from gpumend.diagnose.advice.packages import install, plan_command, reinstall
 from gpumend.diagnose.program_rules import rules_of
 from gpumend.diagnose.situation import Situation
 from gpumend.knowledge import cuda_libraries
@@ -53,7 +53,8 @@ def _install_on_the_system(situation: Situation, framework: Framework, sonames: 
         if any("cudnn" in soname for soname in sonames):
             stack += f" and cuDNN {framework.cudnn or 'for it'}"
         text = f"Install {stack}, beside any other version"
-        return plan_step(f"{text}; the plan has the steps", framework)
+        command = plan_command(framework)
+        return Step(f"{text}; the plan has the steps" if command else text, command)
     provider = situation.system.library_provider
     return Step(f"Install the {provider} that provides {phrases.listed(sonames)}")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from gpumend import registry
 from gpumend.diagnose.program_rules import rules_for_package
 from gpumend.diagnose.situation import Situation
 from gpumend.model import requirements
@@ -53,6 +54,8 @@ def exact(line: str) -> str:
     return line
 
 
-def plan_step(text: str, framework: Framework) -> Step:
-    """Makes the step for what no installer can do, which shows the framework's plan."""
-    return Step(text, ("gpumend", "plan", f"{framework.name}=={framework.version.split('+')[0]}"))
+def plan_command(framework: Framework) -> tuple[str, ...]:
+    """Gives the command that plans this release, or none for a program that cannot be planned."""
+    if registry.program(framework.name).builds is None:
+        return ()
+    return ("gpumend", "plan", f"{framework.name}=={framework.version.split('+')[0]}")
