@@ -21,7 +21,7 @@ _COMPRESSED_BYTES = 160 << 10  # more than zstd's largest block
 
 
 def bundles(source: Source) -> Iterator[list[str]]:
-    """The targets of each bundle: gfx1030, gfx90a:xnack-, gfx11-generic, amdgcnspirv."""
+    """Yields the targets of each bundle: gfx1030, gfx90a:xnack-, gfx11-generic, amdgcnspirv."""
     offset = source.skip_padding(0)
     while offset < source.size:
         if source.peek(offset, 4) == COMPRESSED_MAGIC:
@@ -35,7 +35,7 @@ def bundles(source: Source) -> Iterator[list[str]]:
 
 
 def _index(head: bytes) -> tuple[list[str], int]:
-    """The targets that a plain bundle's index lists, and the bundle's size."""
+    """Reads the targets that a plain bundle's index lists, and the bundle's size."""
     if not head.startswith(MAGIC) or len(head) < _COUNT.size:
         raise Malformed("its HIP code holds something that is not an offload bundle")
     targets, offset, end = [], _COUNT.size, 0

@@ -18,7 +18,7 @@ _ARCH_SPECIFIC = b"\x02\x09\x01"
 
 
 def units(source: Source) -> Iterator[list[str]]:
-    """The targets of each fatbin, bundle or code object in the file."""
+    """Yields the targets of each fatbin, bundle or code object in the file."""
     head = source.peek(0, 32)
     if head.startswith(_ARCHIVE):
         for member in _members(source):
@@ -27,7 +27,8 @@ def units(source: Source) -> Iterator[list[str]]:
     elif head.startswith(pe.MAGIC):
         sections = pe.sections(source)
         for name, read in ((".nv_fatb", fatbin.fatbins), (".hip_fat", bundle.bundles)):
-            yield from read(sections[name]) if name in sections else ()
+            if name in sections:
+                yield from read(sections[name])
     elif head.startswith(fatbin.MAGIC):
         yield from fatbin.fatbins(source)
     elif head.startswith((bundle.MAGIC, bundle.COMPRESSED_MAGIC)):
@@ -57,11 +58,15 @@ def _elf_units(file: elf.Elf) -> Iterator[list[str]]:
 
 def _cubin_target(file: elf.Elf) -> str:
     if file.abi_version < 8:
-        return f"sm_{file.flags & 0xFF}{'a' * bool(file.flags & 0x800)}"
+        return _machine_code(file.flags & 0xFF, is_specific=bool(file.flags & 0x800))
     # Version 8 moved the architecture up a byte, and its suffix to a list of attributes.
     attributes = b"".join(section.peek(0, 256) for _, section in file.sections(".nv.compat"))
     words = {attributes[start : start + 3] for start in range(0, len(attributes), 4)}
-    return f"sm_{file.flags >> 8 & 0xFF}{'a' * (_ARCH_SPECIFIC in words)}"
+    return _machine_code(file.flags >> 8 & 0xFF, is_specific=_ARCH_SPECIFIC in words)
+
+
+def _machine_code(number: int, *, is_specific: bool) -> str:
+    return f"sm_{number}a" if is_specific else f"sm_{number}"
 
 
 def _members(archive: Source) -> Iterator[Source]:
@@ -76,7 +81,7 @@ def _members(archive: Source) -> Iterator[Source]:
 
 
 def code_groups(source: Source) -> tuple[CodeGroup, ...]:
-    """The file's units, with those that have the same targets counted together."""
+    """Counts the file's units, taking together those that have the same targets."""
     counts = Counter(frozenset(unit) for unit in units(source) if unit)
     return tuple(
         CodeGroup(tuple(sorted(targets, key=target_order)), count)

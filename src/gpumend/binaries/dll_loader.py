@@ -80,7 +80,7 @@ class DllProcess:
         return [dll for dll in self.dlls.values() if dll.path is None or dll.defect]
 
     def attempt(self, name: str, mode: Mode, by: str = "") -> Dll | None:
-        """As `load`, for a caller that goes on after a failure, which then leaves no trace."""
+        """Loads it for a caller that goes on after a failure, which then leaves no trace."""
         trial = self.fork()
         dll = trial.load(name, mode, by)
         if len(trial.failures) > len(self.failures) or dll.path is None:
@@ -146,7 +146,7 @@ class DllProcess:
 
 
 def file_in(folder: str, name: str, files: Files = THIS_MACHINE) -> str | None:
-    """In any case of letters, also where the file system tells them apart."""
+    """Finds a file in any case of letters, also where the file system tells them apart."""
     try:
         path = _spelt(folder, name, files)
         return path if stat.S_ISREG(files.stat(path).st_mode) else None

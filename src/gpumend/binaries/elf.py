@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from struct import Struct
 from typing import NamedTuple
 
@@ -66,8 +67,8 @@ class Elf:
         self.tags = self._tags()
 
     def layout(self, fields: str) -> Struct:
-        """A struct in this file's byte order, where W is its word."""
-        return Struct(self.order + fields.replace("W", "Q" if self.bits == 64 else "I"))
+        """Gives a struct in this file's byte order, where W is its word."""
+        return _layout(self.order, self.bits, fields)
 
     def _segments(self, offset: int, count: int) -> list[Segment]:
         if not count:
@@ -97,7 +98,7 @@ class Elf:
         return bool(self.tags.get(_DT_FLAGS_1, [0])[-1] & _DF_1_PIE)
 
     def table(self, tag: int) -> int | None:
-        """The file offset of the table that a dynamic tag points to."""
+        """Finds the file offset of the table that a dynamic tag points to."""
         if tag not in self.tags:
             return None
         address = self.tags[tag][-1]
@@ -107,7 +108,7 @@ class Elf:
         raise Malformed("a dynamic table lies outside the file")
 
     def sections(self, *names: str) -> Iterator[tuple[str, Source]]:
-        """The contents of the sections so named. One that takes no room in the file is empty."""
+        """Yields the sections so named. One that takes no room in the file is empty."""
         offset, count, names_index = self._section_table
         if not offset:
             return
@@ -120,9 +121,10 @@ class Elf:
         if names_index >= len(rows):
             raise Malformed("the section names are missing")
         strings = self.source.read(rows[names_index][4], rows[names_index][5])
+        wanted = [(name, name.encode() + b"\0") for name in names]
         for row in rows:
-            for name in names:
-                if strings.startswith(name.encode() + b"\0", row[0]):
+            for name, terminated in wanted:
+                if strings.startswith(terminated, row[0]):
                     place = (0, 0) if row[1] == _SHT_NOBITS else row[4:6]
                     yield name, self.source.window(*place)
 
@@ -156,7 +158,7 @@ class Elf:
         return bool(self.tags) and MACHINES.get(self.machine) in ("i386", "x86_64")
 
     def _chain(self, offset: int | None, fields: str) -> Iterator[tuple[int, tuple[int, ...]]]:
-        """Records linked by a last field that gives the distance to the next."""
+        """Yields records that are linked by a last field that gives the distance to the next."""
         if offset is None:
             return
         layout = self.layout(fields)
@@ -183,6 +185,11 @@ class Elf:
                     raise Malformed(f"more than {_MAX_ENTRIES} symbol versions")
                 if not version[1] & _VER_FLG_WEAK:
                     yield soname, self.source.string(strings + version[3])
+
+
+@lru_cache(64)
+def _layout(order: str, bits: int, fields: str) -> Struct:
+    return Struct(order + fields.replace("W", "Q" if bits == 64 else "I"))
 
 
 def _folders(values: list[str]) -> tuple[str, ...]:

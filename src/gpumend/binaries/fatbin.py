@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from struct import Struct
 
 from gpumend.binaries.source import Malformed, Source
@@ -15,7 +16,7 @@ _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x100000, 0x200000
 
 
 def fatbins(source: Source) -> Iterator[list[str]]:
-    """The targets of each fatbin, in nvcc's spelling: sm_86, sm_90a, sm_100f, compute_120."""
+    """Yields each fatbin's targets, in nvcc's spelling: sm_86, sm_90a, sm_100f, compute_120."""
     offset = 0
     while offset < source.size:
         if source.peek(offset, 1) == b"\0":
@@ -24,18 +25,26 @@ def fatbins(source: Source) -> Iterator[list[str]]:
         magic, header, body = source.unpack(_CONTAINER, offset)
         if magic != MAGIC or header < _CONTAINER.size:
             raise Malformed(f"no fatbin at byte {offset:,} of its CUDA code")
-        yield list(_targets(source.window(offset + header, body)))
+        yield _targets(source.window(offset + header, body))
         offset += header + body
 
 
-def _targets(body: Source) -> Iterator[str]:
-    offset = 0
+def _targets(body: Source) -> list[str]:
+    targets, offset = [], 0
     while offset < body.size:
-        kind, header, payload, arch, flags = body.unpack(_ENTRY, offset)
+        kind, header, payload, arch, flags = body.unpack_apart(_ENTRY, offset)
         if header < _ENTRY.size:
             raise Malformed("a fatbin entry is corrupt")
         if kind in _PREFIXES:
-            suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else ""
-            yield f"{_PREFIXES[kind]}_{arch}{suffix}"
+            targets.append(_target(kind, arch, flags))
         offset += header + payload
     body.require(0, offset)
+    return targets
+
+
+@lru_cache(256)
+def _target(kind: int, arch: int, flags: int) -> str:
+    name = f"{_PREFIXES[kind]}_{arch}"
+    if flags & _ARCH_SPECIFIC:
+        return f"{name}a"
+    return f"{name}f" if flags & _FAMILY_SPECIFIC else name

@@ -21,7 +21,7 @@ class CacheEntry(NamedTuple):
 
 
 def parse_cache(data: bytes) -> list[CacheEntry]:
-    """Entries in the loader's order of preference."""
+    """Lists the entries in the loader's order of preference."""
     if data.startswith(_OLD_MAGIC) and len(data) >= _OLD_HEADER.size:
         # Before glibc 2.32, the current format follows a table in the old one.
         end = _OLD_HEADER.size + _OLD_HEADER.unpack_from(data)[0] * _OLD_ENTRY_SIZE

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gpumend.binaries.elf import MACHINES, Elf, Linkage
@@ -15,6 +15,7 @@ from gpumend.binaries.route import BY_PATH, NO_ROUTE, Route
 from gpumend.binaries.source import Malformed, open_source
 from gpumend.model.names import FoundBy
 
+_TOKEN = r"\$(?:(ORIGIN|LIB|PLATFORM)\b|\{(ORIGIN|LIB|PLATFORM)\})"
 _THE_PROGRAM = Route(FoundBy.OTHER_FOLDER, "the program")
 _LIBRARY_PATH = Route(FoundBy.SEARCH_VARIABLE, "LD_LIBRARY_PATH")
 _CACHE = Route(FoundBy.LOADER_CACHE, "ld.so.cache")
@@ -75,6 +76,7 @@ class Process:
         self.executable: Loaded | None = None
         self._by_name: dict[str, Loaded] = {}
         self._by_file: dict[tuple[int, int], Loaded] = {}
+        self._linkages: dict[tuple[int, int], Linkage] = {}  # forks share it
         self._listings: dict[str, bool] = {}
         self._cache: dict[str, str] = {}  # the loader tries one entry, even if its file is gone
         subfolders = (*search.hwcaps, *search.legacy)
@@ -133,14 +135,14 @@ class Process:
                 yield VersionFailure(consumer, self._by_name[soname], tuple(versions))
 
     def places(self, name: str, caller: Loaded | None) -> Iterator[tuple[str, Route]]:
-        """Where a copy may be: the paths that are tried, and the cache's further entries."""
+        """Yields where a copy may be: the paths that are tried, and the cache's further entries."""
         yield from self._candidates(name, caller)
         for entry in self.search.cache:
             if entry.soname == name and entry.is_64_bit and entry.path != self._cache.get(name):
                 yield entry.path, _CACHE
 
     def _candidates(self, name: str, caller: Loaded | None) -> Iterator[tuple[str, Route]]:
-        """Each path that the loader would try for a soname, and the reason for trying it."""
+        """Yields each path that the loader would try for a soname, and the reason for trying it."""
         for folder, route in self._folders(caller):
             yield from self._within(folder, name, route)
         defaults = self.search.default_folders
@@ -148,8 +150,9 @@ class Process:
         cached = self._cache.get(name)
         if cached and (may_default or not cached.startswith(tuple(f"{f}/" for f in defaults))):
             yield cached, _CACHE
-        for folder in defaults if may_default else ():
-            yield from self._within(folder, name, _DEFAULT_FOLDER)
+        if may_default:
+            for folder in defaults:
+                yield from self._within(folder, name, _DEFAULT_FOLDER)
 
     def _within(self, folder: str, name: str, route: Route) -> Iterator[tuple[str, Route]]:
         if self._is_folder(folder):
@@ -200,7 +203,7 @@ class Process:
             "LIB": self.search.lib_token,
             "PLATFORM": self.search.machine,
         }
-        return _TOKEN.sub(lambda match: values[match[1] or match[2]], text)
+        return re.sub(_TOKEN, lambda match: values[match[1] or match[2]], text)
 
     def _map_dependencies(self, start: int) -> None:
         while start < len(self.loaded):  # breadth first, as the list grows
@@ -212,9 +215,11 @@ class Process:
     def _map(self, name: str, parent: Loaded | None, route: Route | None) -> Loaded | None:
         if name in self._by_name:
             return self._by_name[name]
-        by_path = [(self._expand(name, parent), BY_PATH)]
+        places: Iterable[tuple[str, Route]] = self._candidates(name, parent)
+        if "/" in name:
+            places = [(self._expand(name, parent), BY_PATH)]
         unread: dict[str, None] = {}
-        for path, reason in by_path if "/" in name else self._candidates(name, parent):
+        for path, reason in places:
             try:
                 library = self._read(name, path, route or reason, parent)
             except Malformed as error:  # the loader stops here, rather than look further
@@ -238,12 +243,16 @@ class Process:
         status = self.files.stat(path)
         identity = status.st_dev, status.st_ino
         if identity not in self._by_file:
-            with open_source(path, self.files) as source:
-                file = Elf(source)
-                if not runs_on(file.machine, file.bits, self.search.machine):
-                    return None
-                linkage = file.linkage()
-            library = Loaded(name, os.path.join(_cwd(path), path), route, linkage, parent)
+            if identity not in self._linkages:
+                with open_source(path, self.files) as source:
+                    file = Elf(source)
+                    if not runs_on(file.machine, file.bits, self.search.machine):
+                        return None
+                    self._linkages[identity] = file.linkage()
+            if not os.path.isabs(path):
+                path = os.path.join(self.files.current_folder(), path)
+            linkage = self._linkages[identity]
+            library = Loaded(name, path, route, linkage, parent)
             self._by_file[identity] = library
             self.loaded.append(library)
             if linkage.soname:
@@ -251,13 +260,6 @@ class Process:
         return self._by_file[identity]
 
 
-_TOKEN = re.compile(r"\$(?:(ORIGIN|LIB|PLATFORM)\b|\{(ORIGIN|LIB|PLATFORM)\})")
-
-
-def _cwd(path: str) -> str:
-    return "" if os.path.isabs(path) else os.getcwd()
-
-
 def runs_on(machine: int, bits: int, host: str) -> bool:
-    """Whether a 64-bit process on `host` would accept a file. Others are passed over."""
+    """Tells whether a 64-bit process on `host` would accept a file. Others are passed over."""
     return bits == 64 and (host not in MACHINES.values() or MACHINES.get(machine) == host)

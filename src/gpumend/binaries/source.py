@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import struct
 from collections.abc import Iterator
@@ -25,14 +26,19 @@ class Source:
     hundreds of megabytes of resident memory, and a truncated file would raise SIGBUS.
     """
 
-    def __init__(self, file: BinaryIO, size: int, start: int = 0) -> None:
+    def __init__(
+        self, file: BinaryIO, size: int, start: int = 0, descriptor: int | None = None
+    ) -> None:
+        """`descriptor` is the file's own, where it is local and may be read past the buffer."""
         self._file = file
+        self._descriptor = descriptor
         self._start = start
         self.size = size
 
     def peek(self, offset: int, size: int) -> bytes:
-        """Up to `size` bytes; fewer at the end of the window."""
-        size = min(size, self.size - offset)
+        """Reads up to `size` bytes; fewer at the end of the window."""
+        if size > self.size - offset:
+            size = self.size - offset
         if offset < 0 or size <= 0:
             return b""
         self._file.seek(self._start + offset)
@@ -55,8 +61,16 @@ class Source:
                 return layout.unpack(data)
         return layout.unpack(self.read(offset, layout.size))
 
+    def unpack_apart(self, layout: struct.Struct, offset: int) -> tuple[Any, ...]:
+        """Unpacks a header that lies far from any other, where a buffer would only cost time."""
+        if self._descriptor is not None and 0 <= offset <= self.size - layout.size:
+            data = os.pread(self._descriptor, layout.size, self._start + offset)
+            if len(data) == layout.size:
+                return layout.unpack(data)
+        return self.unpack(layout, offset)
+
     def string(self, offset: int) -> str:
-        """The NUL-terminated string at `offset`."""
+        """Reads the NUL-terminated string at `offset`."""
         for size in (256, 1 << 18):
             text, end, _ = self.peek(offset, size).partition(b"\0")
             if end:
@@ -65,7 +79,7 @@ class Source:
 
     @contextmanager
     def mapped(self) -> Iterator[Any]:
-        """The whole file as a buffer, for a library that wants one. It must not be empty."""
+        """Gives the whole file as a buffer, for a library that wants one. It must not be empty."""
         import mmap
 
         self._file.flush()
@@ -74,7 +88,7 @@ class Source:
 
     def window(self, offset: int, size: int) -> Source:
         self.require(offset, size)
-        return Source(self._file, size, self._start + offset)
+        return Source(self._file, size, self._start + offset, self._descriptor)
 
     def require(self, offset: int, size: int) -> None:
         if offset < 0 or size < 0 or offset + size > self.size:
@@ -84,7 +98,7 @@ class Source:
             )
 
     def skip_padding(self, offset: int) -> int:
-        """The offset of the next byte that is not zero, or the window's size."""
+        """Finds the offset of the next byte that is not zero, or the window's size."""
         while chunk := self.peek(offset, 4096):
             rest = chunk.lstrip(b"\0")
             offset += len(chunk) - len(rest)
@@ -113,4 +127,7 @@ def open_source(path: str, files: Files = THIS_MACHINE) -> Iterator[Source]:
         if hasattr(os, "posix_fadvise"):
             # Read-ahead would pull in most of a gigabyte library for a few thousand headers.
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
-        yield Source(file, os.fstat(file.fileno()).st_size)
+        # A read on a remote mount needs its deadline, and a traced one must be counted.
+        is_plain = type(file) is io.BufferedReader and isinstance(file.raw, io.FileIO)
+        descriptor = file.fileno() if is_plain and hasattr(os, "pread") else None
+        yield Source(file, os.fstat(file.fileno()).st_size, descriptor=descriptor)

@@ -25,7 +25,7 @@ class SymbolTable:
         self._layout = elf.layout("IBxH16x" if elf.bits == 64 else "I8xBxH")
 
     def imports(self) -> list[str]:
-        """Undefined symbols that must resolve; weak ones need not."""
+        """Lists the undefined symbols that must resolve; weak ones need not."""
         return [
             self._source.string(self._strings + name)
             for name, info, section in self._rows()
@@ -33,14 +33,16 @@ class SymbolTable:
         ]
 
     def exported(self, names: Iterable[str]) -> set[str]:
-        """Those of `names` that this file defines."""
+        """Gives those of `names` that this file defines."""
         if self._gnu_hash is None:
             rows = self._rows()
             defined = {self._source.string(self._strings + row[0]) for row in rows if row[2]}
             return defined.intersection(names)
         first, buckets, chains = self._hash_table(self._gnu_hash)
-        found = set()
-        for name in names if buckets else ():
+        found: set[str] = set()
+        if not buckets:
+            return found
+        for name in names:
             code = _gnu_hash(name)
             start = buckets[code % len(buckets)]
             for index, link in self._chain(start, first, chains):
@@ -54,7 +56,7 @@ class SymbolTable:
         return bool(row[2]) and self._source.string(self._strings + row[0]) == name
 
     def _hash_table(self, offset: int) -> tuple[int, tuple[int, ...], int]:
-        """The first hashed symbol, the buckets, and the offset of the chains."""
+        """Reads the first hashed symbol, the buckets, and the offset of the chains."""
         count, first, bloom, _ = self._source.unpack(self._elf.layout("IIII"), offset)
         offset += 16 + bloom * self._elf.bits // 8
         data = self._source.read(offset, 4 * count)
@@ -102,7 +104,7 @@ def imported_symbols(path: str, files: Files = THIS_MACHINE) -> list[str]:
 def undefined(
     names: Iterable[str], providers: Iterable[str], files: Files = THIS_MACHINE
 ) -> set[str]:
-    """Those of `names` that none of the files at `providers` exports."""
+    """Gives those of `names` that none of the files at `providers` exports."""
     left = set(names)
     for path in providers:
         if not left:

@@ -11,6 +11,9 @@ Each section is made of the rows of the shared table and of every program's own
 - `other_code` maps a folder to a pattern of the files in it that it runs, beside modules and
   libraries.
 - `opened_by_path` are words in the names of libraries for which no other copy can stand in.
+- For `inspect`: `dll_prefixes` begin the names of its DLLs, `version_macros` gives a title to each
+  macro of its `cuda_config.h`, and `telling_requirements` match the requirements on it that show
+  which GPU stack another wheel needs.
 """
 
 from __future__ import annotations
@@ -93,6 +96,19 @@ def other_code(distribution: str) -> dict[str, str]:
     programs = (name for name in registry.PROGRAMS if name in distribution)
     rows = (row for name in programs for row in _own_rows(name, "packaging"))
     return {folder: files for row in rows for folder, files in row.get("other_code", {}).items()}
+
+
+def dll_prefixes() -> tuple[str, ...]:
+    return _listed("dll_prefixes")
+
+
+def telling_requirements() -> tuple[str, ...]:
+    return _listed("telling_requirements")
+
+
+def version_macros() -> dict[str, str]:
+    titles = (row.get("version_macros", {}) for row in _rows("packaging"))
+    return {macro: title for own in titles for macro, title in own.items()}
 
 
 def is_opened_by_path(library: str) -> bool:

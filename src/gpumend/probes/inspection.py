@@ -5,19 +5,19 @@ from __future__ import annotations
 import os
 import re
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from gpumend import slashes
 from gpumend.binaries import device_code, elf, pe, symbols
 from gpumend.binaries.source import Malformed, Source, open_source
+from gpumend.knowledge import package_contents
 from gpumend.model.code import CodeGroup, target_order
 from gpumend.model.errors import InputError
 from gpumend.model.inspection import Binary, Inspection
 from gpumend.model.names import FoundBy
 from gpumend.model.versions import release
-from gpumend.probes.dependencies import resolve, resolve_dlls
+from gpumend.probes.dependencies import are_dlls, resolve
 from gpumend.probes.reader import Reader
-from gpumend.systems.linux.search_path import read_search_path
 
 MAX_FILES = 200_000
 MAX_UNPACKED = 32 << 30
@@ -43,11 +43,7 @@ def read_inspection(path: str, *, with_calls: bool = False) -> Inspection:
     except Malformed as error:
         raise InputError(f"{path}: {error}") from error
     targets = {t for binary in binaries for group in binary.code for t in group.targets}
-    if _is_for_windows(binaries):
-        needs, linked_code = resolve_dlls(reader, path, kind, binaries, with_all=with_calls)
-    else:
-        search = read_search_path(reader.quietly(), os.environ)
-        needs, linked_code = resolve(reader, search, path, kind, binaries, with_all=with_calls)
+    needs, linked_code = resolve(reader, path, kind, binaries, with_all=with_calls)
     return Inspection(
         path=path,
         kind=kind,
@@ -60,10 +56,6 @@ def read_inspection(path: str, *, with_calls: bool = False) -> Inspection:
     )
 
 
-def _is_for_windows(binaries: Sequence[Binary]) -> bool:
-    return os.name == "nt" or any(binary.format == "PE" for binary in binaries)
-
-
 def _read(reader: _Reader, path: str, declared: list[str]) -> tuple[str, list[Binary]]:
     if stat.S_ISDIR(reader.stat(path).st_mode):
         reader.listdir(path)
@@ -74,9 +66,8 @@ def _read(reader: _Reader, path: str, declared: list[str]) -> tuple[str, list[Bi
             binary = _binary(reader, source, os.path.basename(path))
             return binary.kind, [binary]
     if head.startswith(_ZIP):
-        return "wheel" if path.endswith(".whl") else "zip archive", list(
-            _wheel(reader, path, declared)
-        )
+        kind = "wheel" if path.endswith(".whl") else "zip archive"
+        return kind, list(_wheel(reader, path, declared))
     raise Malformed("not a library, program, wheel or folder" if head else "the file is empty")
 
 
@@ -96,6 +87,7 @@ def _binary(reader: _Reader, source: Source, name: str) -> Binary:
     for _, version in linkage.versions_needed:
         if match := re.fullmatch(r"([A-Z]+)_([0-9.]+)", version):
             newest[match[1]] = max(newest.get(match[1], ""), match[2], key=release)
+    imports = symbols.SymbolTable(file).imports() if reader.with_calls and file.tags else []
     return Binary(
         path=name,
         kind=_kind(file, linkage),
@@ -108,9 +100,7 @@ def _binary(reader: _Reader, source: Source, name: str) -> Binary:
         executable_stack=linkage.executable_stack,
         code=code,
         format="ELF",
-        calls=_cuda_calls(symbols.SymbolTable(file).imports())
-        if reader.with_calls and file.tags
-        else (),
+        calls=_cuda_calls(imports),
     )
 
 
@@ -159,18 +149,19 @@ def _note_foreign(reader: Reader, name: str) -> None:
 
 
 def _declarations(record: bytes) -> list[str]:
-    """TensorFlow links no CUDA library, and a wheel's metadata may name NVIDIA's."""
-    text = record.decode("utf-8", "replace")
-    versions = re.findall(r'#define TF_(CUDA|CUDNN)_VERSION "([0-9.]+)"', text)
-    wheels = re.findall(r"(?m)^Requires-Dist: *((?:nvidia-|cuda-toolkit|torch\b)[^;\r\n]*)", text)
-    return [
-        *(f"{name.replace('CUDNN', 'cuDNN')} {number}" for name, number in versions),
-        *map(str.strip, wheels),
-    ]
+    """A program may link no CUDA library, and name what it opens in a header or its metadata."""
+    text, declared = record.decode("utf-8", "replace"), []
+    titles = package_contents.version_macros()
+    for macro, number in re.findall(r'#define (\w+) "([0-9.]+)"', text):
+        if macro in titles:
+            declared.append(f"{titles[macro]} {number}")
+    wheels = "|".join(["nvidia-", "cuda-toolkit", *package_contents.telling_requirements()])
+    lines = re.findall(rf"(?m)^Requires-Dist: *((?:{wheels})[^;\r\n]*)", text)
+    return [*declared, *map(str.strip, lines)]
 
 
 def _walk(reader: Reader, root: str) -> Iterator[tuple[str, list[str]]]:
-    """Each folder from the top down, with the names in it that are not folders."""
+    """Yields each folder from the top down, with the names in it that are not folders."""
     pending = [root]
     while pending:
         folder, folders, names = pending.pop(), [], []
@@ -247,10 +238,10 @@ def _wheel(reader: _Reader, path: str, declared: list[str]) -> Iterator[Binary]:
 
 
 def read_linked(inspection: Inspection) -> list[Binary]:
-    """The libraries that it would load from outside itself and outside the system's folder."""
+    """Reads the libraries that it would load from outside itself, other than Windows' own."""
     reader = _Reader()
     reader.with_calls = True
-    is_windows = _is_for_windows(inspection.binaries)
+    is_windows = are_dlls(inspection.binaries)
     found = []
     for library in inspection.needs:
         if library.path and not (is_windows and library.found_by is FoundBy.SYSTEM_FOLDER):
