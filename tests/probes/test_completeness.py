@@ -195,7 +195,7 @@ def test_any_name_comes_back_from_a_record_and_any_source_can_be_read():
         sizes = {"".join(rng.choices('aé ,"', k=5)) + ".py": rng.randrange(99) for _ in range(3)}
         text = io.StringIO()
         csv.writer(text).writerows((name, "sha256=x", size) for name, size in sizes.items())
-        assert parse_record(text.getvalue()) == sizes
+        assert parse_record(text.getvalue().splitlines(keepends=True)) == sizes
         source = "".join(rng.choices(pieces, k=30))
         assert all(isinstance(name, str) for name in certain_imports(source, "a.b"))
 

@@ -32,7 +32,7 @@ def fatbins(source: Source) -> Iterator[list[str]]:
 def _targets(body: Source) -> list[str]:
     targets, offset = [], 0
     while offset < body.size:
-        kind, header, payload, arch, flags = body.unpack_apart(_ENTRY, offset)
+        kind, header, payload, arch, flags = body.unpack(_ENTRY, offset)
         if header < _ENTRY.size:
             raise Malformed("a fatbin entry is corrupt")
         if kind in _PREFIXES:

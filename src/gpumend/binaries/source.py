@@ -41,6 +41,8 @@ class Source:
             size = self.size - offset
         if offset < 0 or size <= 0:
             return b""
+        if self._descriptor is not None:
+            return os.pread(self._descriptor, size, self._start + offset)
         self._file.seek(self._start + offset)
         return self._file.read(size)
 
@@ -55,19 +57,11 @@ class Source:
 
     def unpack(self, layout: struct.Struct, offset: int) -> tuple[Any, ...]:
         # Called for every header of a library, so the good case takes no detour.
-        if 0 <= offset <= self.size - layout.size:
-            self._file.seek(self._start + offset)
-            if len(data := self._file.read(layout.size)) == layout.size:
-                return layout.unpack(data)
-        return layout.unpack(self.read(offset, layout.size))
-
-    def unpack_apart(self, layout: struct.Struct, offset: int) -> tuple[Any, ...]:
-        """Unpacks a header that lies far from any other, where a buffer would only cost time."""
         if self._descriptor is not None and 0 <= offset <= self.size - layout.size:
             data = os.pread(self._descriptor, layout.size, self._start + offset)
             if len(data) == layout.size:
                 return layout.unpack(data)
-        return self.unpack(layout, offset)
+        return layout.unpack(self.read(offset, layout.size))
 
     def string(self, offset: int) -> str:
         """Reads the NUL-terminated string at `offset`."""

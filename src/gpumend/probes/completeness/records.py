@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from gpumend.knowledge import package_contents
@@ -47,25 +48,32 @@ def read_contents(reader: Reader, prefix: str, distribution: Distribution) -> li
             return from_conda
     site = os.path.dirname(distribution.path)
     package = Package(distribution.name, distribution.version, site, installer)
-    text = reader.text(f"{distribution.path}/RECORD", _MAX_RECORD)
-    return [RecordedFiles(package, parse_record(text or "", other_code))]
+    path = f"{distribution.path}/RECORD"
+    if reader.size(path) > _MAX_RECORD:
+        reader.gap(path, "it is too large to be a record of files")
+        return []
+    # To hold a framework's whole record in memory would take longer than to parse it.
+    with reader.guard(path), io.TextIOWrapper(reader.open(path), "utf-8-sig", "replace") as lines:
+        return [RecordedFiles(package, parse_record(lines, other_code))]
+    return [RecordedFiles(package, {})]
 
 
-def parse_record(text: str, other_code: Mapping[str, str] = _NONE) -> dict[str, int | None]:
+def parse_record(
+    lines: Iterable[str], other_code: Mapping[str, str] = _NONE
+) -> dict[str, int | None]:
     """Reads the files of code from a RECORD, whose lines are a path, a hash and a size.
 
-    `other_code` is as in `package_contents`. The csv module would take a quarter of this probe's
-    time, most of it on the hashes, and no field but the path is ever quoted.
+    `other_code` is as in `package_contents`. The csv module would double the time, most of it spent
+    on the hashes, and no field but the path is ever quoted.
     """
-    lines = text.replace("\r", "").split("\n")
-    # Four in five of a framework's lines are headers, tests or bytecode, and need not be parsed.
-    kept = [x for x in lines if ".h," not in x and "/tests/" not in x and ".pyc," not in x]
-    for folder in other_code:
-        kept += [line for line in lines if folder in line]
     sizes: dict[str, int | None] = {}
-    for line in kept:
+    other_folders = tuple(other_code)
+    for line in lines:
+        # Four in five of a framework's lines are headers or bytecode, and need not be parsed.
+        if (".h," in line or ".pyc," in line) and not line.startswith(other_folders):
+            continue
         fields = line.rsplit(",", 2)
-        path, size = fields[0], fields[-1]
+        path, size = fields[0], fields[-1].rstrip()
         if '"' in path:
             path = path[1:-1].replace('""', '"')
         if len(fields) == 3 and _is_code(path, other_code):

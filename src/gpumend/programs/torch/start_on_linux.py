@@ -63,9 +63,16 @@ def _load_global_deps(linker: Linker, framework: Framework, path: str) -> None:
         major = dotted(release(framework.toolkit)[:1])
         for folder, pattern in re.findall(_WHEEL_LIBRARY, source):
             places = (f"nvidia/{folder}", f"nvidia/cu{major}", folder)
-            found = (linker.installation.site.glob(f"{place}/lib/{pattern}") for place in places)
+            found = (_glob(linker.installation.site, f"{place}/lib/{pattern}") for place in places)
             linker.preload(next(filter(None, found), [])[:1], _PRELOAD)
     linker.load(path)
+
+
+def _glob(site: Site, pattern: str) -> list[str]:
+    """A dozen of torch's patterns end in a digit, and to compile each of them would be slow."""
+    if pattern.endswith("*[0-9]"):
+        return [path for path in site.glob(pattern.removesuffix("[0-9]")) if path[-1].isdecimal()]
+    return site.glob(pattern)
 
 
 def _off_pin(site: Site, pins: list[Requirement]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import platform
+import os
 import re
 from collections.abc import Mapping
 
@@ -23,7 +23,7 @@ _LEVELS = {
 
 
 def read_search_path(reader: Reader, variables: Mapping[str, str]) -> SearchPath:
-    machine = platform.machine()
+    machine = os.uname().machine
     multiarch = f"lib/{machine}-linux-gnu"
     if reader.exists(f"/usr/{multiarch}/libc.so.6") or reader.exists(f"/{multiarch}/libc.so.6"):
         lib, folders = multiarch, (f"/{multiarch}", f"/usr/{multiarch}", "/lib", "/usr/lib")
