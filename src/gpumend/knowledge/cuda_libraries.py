@@ -12,7 +12,7 @@ DRIVER_LIBRARIES = ("libcuda.so", "libnvidia-", "nvcuda.dll", "nvml.dll")
 
 
 def stem(soname: str) -> str:
-    """libcudnn for libcudnn_ops.so.9, and for cudnn_ops64_9.dll."""
+    """Gives libcudnn for libcudnn_ops.so.9, and for cudnn_ops64_9.dll."""
     if soname.lower().endswith(".dll"):
         soname = "lib" + soname.removeprefix("lib").replace("64_", ".")
     return re.split(r"[._-]", soname, maxsplit=1)[0]
@@ -34,12 +34,14 @@ def soname(library: str, cuda_major: int) -> str | None:
 
 
 def dll(library: str, cuda_major: int) -> str | None:
-    """cublas64_12.dll for libcublas. NVRTC has a scheme of its own."""
+    """Gives cublas64_12.dll for libcublas. NVRTC has a scheme of its own."""
     name = soname(library, cuda_major)
-    version = name and name.partition(".so.")[2].replace(".", "")
-    if version and library == "libnvrtc":
+    if name is None:
+        return None
+    version = name.partition(".so.")[2].replace(".", "")
+    if library == "libnvrtc":
         version = f"{version:0<3}_0"
-    return version and f"{library.removeprefix('lib')}64_{version}.dll"
+    return f"{library.removeprefix('lib')}64_{version}.dll"
 
 
 def component(soname: str) -> str | None:

@@ -40,6 +40,6 @@ def target_order(target: str) -> tuple[bool, int, str]:
 
 @lru_cache(256)
 def sm_number(arch: str | None) -> int | None:
-    """86 for sm_86."""
+    """Gives 86 for sm_86."""
     match = re.fullmatch(r"sm_([0-9]{2,3})", arch or "")
     return int(match[1]) if match else None

@@ -130,7 +130,7 @@ class Framework:
         return f"{self.distribution or self.name} {self.version}".strip()
 
     def library(self, stem: str) -> Library | None:
-        """The library named `stem`.so, of any version, or its DLL."""
+        """Finds the library named `stem`.so, of any version, or its DLL."""
         starts = (f"{stem}.so", f"{stem.removeprefix('lib')}64_")
         return next((lib for lib in self.libraries if lib.soname.startswith(starts)), None)
 

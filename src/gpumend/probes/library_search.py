@@ -44,7 +44,7 @@ class LibrarySearch:
         self._own_folders = own_folders
 
     def copies(self, soname: str) -> tuple[str, ...]:
-        """Loadable files of that name. Link-time stubs are not copies."""
+        """Finds loadable files of that name. Link-time stubs are not copies."""
         paths = self._index.get(soname.partition(".so")[0], [])
         exact = [path for path in paths if os.path.basename(path) == soname]
         # One whose link was never made still answers to its soname.
@@ -87,7 +87,7 @@ class LibrarySearch:
         return index
 
     def _folders(self) -> Iterator[str]:
-        """Likeliest first."""
+        """Yields the folders to look in, the likeliest first."""
         glob = self._reader.glob
         yield from self._own_folders
         for root in self.roots():
@@ -99,7 +99,7 @@ class LibrarySearch:
         yield from filter(os.path.isabs, self._search.library_path)
 
     def roots(self) -> Iterator[str]:
-        """Folders that may be a toolkit's."""
+        """Yields the folders that may be a toolkit's."""
         glob = self._reader.glob
         yield from filter(None, map(self._variables.get, _ROOT_VARIABLES))
         for pattern in ("usr/local/cuda-*", "usr/local/*", "opt/*", *_SYSTEM, "opt/*/*"):

@@ -19,7 +19,7 @@ def _extra(line: str) -> str:
     return match[1] if match else ""
 
 
-def _is_missed(requirement: str) -> bool:
+def _is_checked_here(requirement: str) -> bool:
     """Of NVIDIA's libraries, the framework's own probe seeks all but NVRTC, wherever they are."""
     return not requirement.startswith(LIBRARY_WHEELS) or "nvrtc" in requirement
 
@@ -32,7 +32,7 @@ class Requirements:
         self.installed = {found.name: found for found in reversed(site.distributions)}
 
     def closure(self, roots: Iterable[Distribution]) -> dict[Distribution, list[str]]:
-        """Each distribution, with its requirements that are not installed."""
+        """Lists each distribution, with its requirements that are not installed."""
         unmet: dict[Distribution, list[str]] = {}
         queue = [(root, "") for root in roots]
         seen = set(queue)
@@ -42,11 +42,8 @@ class Requirements:
                 wanted, _, marker = line.partition(";")
                 found = self.installed.get(requirements.parse(line).name)
                 if found is None:
-                    if (
-                        _extra(line) == extra
-                        and _is_missed(wanted)
-                        and self._applies(marker, extra)
-                    ):
+                    is_asked_for = _extra(line) == extra and _is_checked_here(wanted)
+                    if is_asked_for and self._applies(marker, extra):
                         lacking.append(wanted.strip())
                     continue
                 # The marker is left out: to examine one installed package too many does no harm.
@@ -69,7 +66,7 @@ class Requirements:
         return python is not None and applies(marker, {**marker_values(python), "extra": extra})
 
     def extensions(self, names: Iterable[str], apart: Iterable[str]) -> Iterator[Distribution]:
-        """Those with compiled code that require one of `names`, other than those named `apart`."""
+        """Yields the compiled packages that require one of `names`, but for those `apart`."""
         reader, wanted, skipped = self._site.reader.quietly(), set(names), set(apart)
         for name, found in self.installed.items():
             if name in skipped:

@@ -19,7 +19,7 @@ class Imports:
         self._find = cache(self._search)
 
     def _list(self, folder: str) -> dict[str, list[str]]:
-        """A folder's entries, by the name of the module that each may be."""
+        """Lists a folder's entries, by the name of the module that each may be."""
         entries: dict[str, list[str]] = {}
         for name in self._reader.names(folder):
             entries.setdefault(name.partition(".")[0], []).append(name)
@@ -31,7 +31,7 @@ class Imports:
         return next((f"{folder}/{file}" for file in files), None)
 
     def _search(self, module: str) -> tuple[str | None, list[str]]:
-        """The module's file, and the folders of its submodules."""
+        """Finds the module's file, and the folders of its submodules."""
         parent, _, name = module.rpartition(".")
         portions = []
         for folder in self._find(parent)[1] if parent else self._top:
@@ -52,7 +52,7 @@ class Imports:
         return self._find(module)[0]
 
     def reached(self, starts: Iterable[str], *, with_tries: bool = False) -> set[str]:
-        """Every name that importing `starts` is certain to ask for."""
+        """Collects every name that importing `starts` is certain to ask for."""
         asked: set[str] = set()
         waiting = list(starts)
         while waiting:
@@ -70,7 +70,7 @@ class Imports:
         return asked
 
     def linked(self, modules: Iterable[str], libraries: Mapping[str, str]) -> set[str]:
-        """The names of all that the compiled ones link, directly or through `libraries`."""
+        """Names all that the compiled ones link, directly or through `libraries`."""
         files = filter(None, map(self.file_of, modules))
         waiting = [file for file in files if file.endswith((".so", ".pyd"))]
         names: set[str] = set()

@@ -64,7 +64,7 @@ class Need:
         return self._imports.linked(self._reached, libraries)
 
     def files(self, damaged: Sequence[DamagedFile], *, is_chosen: bool) -> Iterator[DamagedFile]:
-        """Those that anything may miss, each marked as needed or not.
+        """Yields the files that anything may miss, each marked as needed or not.
 
         A package `is_chosen` if it is the framework or an extension. These open libraries by
         computed paths, and one that is cut short ends the process where an absent one may not.
@@ -106,7 +106,7 @@ class Need:
         return is_binary(path) and name.lower() in self._linked
 
     def requirements(self, lines: Sequence[str]) -> Iterator[UnmetRequirement]:
-        """Those for which nothing else stands in, each marked as needed or not."""
+        """Yields those for which nothing else stands in, each marked as needed or not."""
         for line in dict.fromkeys(lines):
             wanted = requirements.parse(line)
             if wanted.name.startswith(LIBRARY_WHEELS):

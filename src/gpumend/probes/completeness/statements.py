@@ -18,7 +18,7 @@ _STATEMENT = re.compile(
 
 
 def certain_imports(source: str, package: str, *, with_tries: bool = False) -> Iterator[str]:
-    """Dotted names. Those of `from a import b` include a.b, which may or may not be a module.
+    """Yields dotted names. `from a import b` gives a.b too, which may or may not be a module.
 
     `package` is the one that relative imports start from. `with_tries` adds the imports whose
     failure it catches.

@@ -23,14 +23,14 @@ class Substitutes:
         self._loaded = {x.soname: x.path for x in framework.libraries if x.path}
 
     def is_passed_over(self, path: str) -> bool:
-        """Whether the framework loads this library, or its whole family, from another folder."""
+        """Tells whether the framework loads this library, or its family, from another folder."""
         folder, name = os.path.split(path)
         family = [found for soname, found in self._loaded.items() if stem(soname) == stem(name)]
         folders = {self._reader.realpath(os.path.dirname(found)) for found in family}
         return bool(family) and self._reader.realpath(folder) not in folders
 
     def has(self, name: str) -> bool:
-        """Whether a program that asks for the library by name gets one."""
+        """Tells whether a program that asks for the library by name gets one."""
         if name in self._loaded:
             return True
         if any(self._reader.exists(f"{folder}/{name}") for folder in self._folders):

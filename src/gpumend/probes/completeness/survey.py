@@ -58,8 +58,8 @@ class Completeness:
         substitutes = Substitutes(self._reader, framework, self._site.interpreter.path, variables)
         need = Need(self._site, framework, starts, [c for c, _ in packages], substitutes)
         for contents, found in suspects:
-            missed = need.files(self._files(contents), is_chosen=found in (*own, *extensions))
-            files = sorted(missed, key=lambda file: not file.needed)
+            damaged = need.files(self._files(contents), is_chosen=found in (*own, *extensions))
+            files = sorted(damaged, key=lambda file: not file.needed)
             lacking = list(need.requirements(unmet.pop(found, []) if found else []))
             if contents.conda_build:  # its recipe leaves out on purpose what it can do without
                 lacking = [requirement for requirement in lacking if requirement.needed]
@@ -100,7 +100,7 @@ class Completeness:
         return []
 
     def _library_wheels(self, framework: Framework) -> list[Distribution]:
-        """NVIDIA's wheels that it loads from, whether or not it requires them."""
+        """Lists NVIDIA's wheels that it loads from, whether or not it requires them."""
         cuda = release(framework.toolkit) if framework.backend == "cuda" else ()
         if not cuda:
             return []
@@ -125,7 +125,7 @@ class Completeness:
         return list(dict.fromkeys([*declared, *filter(None, linked)]))
 
     def _modules(self, extension: Distribution) -> Iterator[str]:
-        """The module of its own name, and its compiled ones at the top level."""
+        """Yields the module of its own name, and its compiled ones at the top level."""
         yield extension.name.replace("-", "_")
         for contents in self._contents(extension):
             for path in contents.sizes:

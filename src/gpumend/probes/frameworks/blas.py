@@ -33,9 +33,8 @@ def read_blas(installation: Installation, framework: Framework) -> tuple[BlasKer
         names = trial.names(folder)
         reader.adopt(trial.gaps)
         if not trial.gaps:
-            found.append(
-                BlasKernels(title, folder, kernel_targets(names), variable if chosen else None)
-            )
+            set_by = variable if chosen else None
+            found.append(BlasKernels(title, folder, kernel_targets(names), set_by))
     return tuple(found)
 
 

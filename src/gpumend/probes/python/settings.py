@@ -42,7 +42,7 @@ class Settings(NamedTuple):
 
 
 def _load(process: Process, path: str, folders: list[str], tried: set[str]) -> bool:
-    """As the hook does it."""
+    """Loads a library as the hook does, which first loads what it lacks from `folders`."""
     while not process.attempt(path, route=_PRELOADING):
         trial = process.fork()
         trial.failures = []

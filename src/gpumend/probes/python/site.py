@@ -67,7 +67,7 @@ class Site:
         return self.listing.setdefault(slashes.abspath(folder), reader.names(folder))
 
     def _path_entries(self, path: str) -> list[str]:
-        """Folders that a .pth file adds, or that an editable install's finder points into."""
+        """Lists folders that a .pth file adds, or that an editable install's finder points into."""
         if self._further.is_folder(path):
             return []
         text = self._further.text(path) or ""
@@ -99,7 +99,7 @@ class Site:
         return self.reader.quietly().modified(f"{distribution.path}/METADATA")
 
     def absent_binaries(self, distribution: Distribution | None, pattern: str) -> list[str]:
-        """Files of that pattern which its installer recorded, and which are gone."""
+        """Lists files of that pattern which its installer recorded, and which are gone."""
         if distribution is None:
             return []
         text = self.reader.text(f"{distribution.path}/RECORD")
@@ -124,7 +124,7 @@ class Site:
         return self._requirements[distribution]
 
     def modules(self, name: str) -> Iterator[str]:
-        """Each package or module of that name on the import path."""
+        """Yields each package or module of that name on the import path."""
         for folder, names in self.listing.items():
             if name in names or f"{name}.py" in names:
                 yield from modules_in(folder, name, self.reader)
@@ -141,12 +141,12 @@ class Site:
 
     @cached_property
     def _starts(self) -> dict[str, str]:
-        """Each folder's names in lower case, with a slash before each."""
+        """Joins each folder's names in lower case, with a slash before each."""
         return {folder: "/".join(["", *names]).lower() for folder, names in self.listing.items()}
 
     @cached_property
     def library_folders(self) -> tuple[str, ...]:
-        """Where wheels and conda put GPU libraries."""
+        """Lists the folders where wheels and conda put GPU libraries."""
         patterns = (
             "nvidia/*/lib",
             "cusparselt/lib",

@@ -22,7 +22,7 @@ _SHOWN = 5
 def symbol_faults(
     installation: Installation, process: Process, displaced: dict[str, str], suspects: set[str]
 ) -> tuple[SymbolFault, ...]:
-    """`displaced` maps a loaded file to the copy that it displaces. One fault for each provider."""
+    """Finds one fault at most in each provider. `displaced` maps a file to the copy it hides."""
     reader = installation.reader.about("symbols")
     faults: dict[str, SymbolFault] = {}
     for consumer, provider, versions in process.version_failures():
@@ -38,9 +38,9 @@ def symbol_faults(
     for provider in process.loaded:
         if provider.path not in faults and _suspect(installation, provider, displaced, suspects):
             with reader.guard(provider.path):
-                for fault in _unresolved(process, provider, displaced.get(provider.path), imports):
+                unresolved = _unresolved(process, provider, displaced.get(provider.path), imports)
+                if fault := next(unresolved, None):
                     faults[provider.path] = fault
-                    break
     return tuple(faults.values())
 
 
