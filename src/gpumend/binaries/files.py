@@ -161,6 +161,12 @@ class _TracedFile(io.BufferedReader):
         super().close()
 
 
+def local_descriptor(file: BinaryIO) -> int | None:
+    """Give the descriptor for `os.pread`, unless the file's reads need a deadline or a count."""
+    is_plain = type(file) is io.BufferedReader and isinstance(file.raw, io.FileIO)
+    return file.fileno() if is_plain and hasattr(os, "pread") else None
+
+
 class _RemoteFile(io.RawIOBase):
     """An open file on a mount that may stop answering between two reads."""
 

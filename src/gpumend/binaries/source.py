@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import io
 import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
-from gpumend.binaries.files import THIS_MACHINE, Files
+from gpumend.binaries.files import THIS_MACHINE, Files, local_descriptor
 
 # No table that we read comes near this; a size field that says more is corrupt.
 MAX_READ = 64 << 20
@@ -121,7 +120,4 @@ def open_source(path: str, files: Files = THIS_MACHINE) -> Iterator[Source]:
         if hasattr(os, "posix_fadvise"):
             # Read-ahead would pull in most of a gigabyte library for a few thousand headers.
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
-        # A read on a remote mount needs its deadline, and a traced one must be counted.
-        is_plain = type(file) is io.BufferedReader and isinstance(file.raw, io.FileIO)
-        descriptor = file.fileno() if is_plain and hasattr(os, "pread") else None
-        yield Source(file, os.fstat(file.fileno()).st_size, descriptor=descriptor)
+        yield Source(file, os.fstat(file.fileno()).st_size, descriptor=local_descriptor(file))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, NamedTuple
 
+from gpumend.knowledge import package_contents
 from gpumend.knowledge.tables import rows
 from gpumend.model.versions import Release, release
 
@@ -89,9 +90,9 @@ def newest_in_wheels(cuda_major: int) -> Release | None:
 
 
 def wheel_set(framework: str, cuda_major: int) -> list[str]:
-    """The wheels that a framework needs beside cuDNN's."""
-    sets = (r for r in rows("cuda_libraries", "wheel_sets") if release(r["cuda"])[0] == cuda_major)
-    return [f"nvidia-{name}-cu{cuda_major}" for name in next(sets, {}).get(framework, ())]
+    """Lists the wheels that a framework needs beside cuDNN's."""
+    components = package_contents.library_wheels(framework, cuda_major)
+    return [f"nvidia-{component}-cu{cuda_major}" for component in components]
 
 
 def from_conda(cuda: Release, cudnn: Release, system: str) -> tuple[str, ...]:

@@ -87,6 +87,12 @@ def library_folders() -> tuple[str, ...]:
     return _listed("library_folders")
 
 
+def library_wheels(program: str, cuda_major: int) -> list[str]:
+    """Lists the components of CUDA that the program needs as wheels, and does not require."""
+    rows = _own_rows(program, "library_wheels")
+    return next((row["wheels"] for row in rows if row["cuda"] == cuda_major), [])
+
+
 def gpu_extras() -> tuple[str, ...]:
     return _listed("gpu_extras")
 
