@@ -7,6 +7,7 @@ from gpumend.diagnose.diagnose import diagnose, diagnose_software
 from gpumend.diagnose.running import FAILED_RULE, FAILURE
 from gpumend.diagnose.stages import Stage
 from gpumend.knowledge.cards import by_name
+from gpumend.model.errors import ChangeError
 from gpumend.vendors.nvidia import rules
 from tests.conftest import assert_no_crash
 from tests.diagnose.machines import cuinit, environment, nvidia, torch, variables
@@ -30,17 +31,19 @@ def _faulty_rule(monkeypatch):
 
 @pytest.mark.usefixtures("_faulty_rule")
 def test_a_healthy_machine_is_no_longer_called_ready():
-    for report in (diagnose(HEALTHY), diagnose_software(HEALTHY, [by_name("RTX 3060")])):
-        (finding,), (gap,) = report.findings, report.gaps
-        assert (report.verdict, finding.id, gap.topic) == (
-            "unknown",
-            "fact.unreadable",
-            FAILED_RULE,
-        )
-        assert finding.evidence[0].startswith("KeyError in gpumend.diagnose.")
-        assert "secret" not in repr(report)
+    report = diagnose(HEALTHY)
+    (finding,), (gap,) = report.findings, report.gaps
+    assert (report.verdict, finding.id, gap.topic) == ("unknown", "fact.unreadable", FAILED_RULE)
+    assert finding.evidence[0].startswith("KeyError in gpumend.diagnose.")
+    assert "secret" not in repr(report)
     with pytest.raises(AssertionError, match=FAILURE):
         assert_no_crash(finding.summary)
+
+
+@pytest.mark.usefixtures("_faulty_rule")
+def test_an_install_is_not_passed_unchecked():
+    with pytest.raises(ChangeError, match=FAILURE):
+        diagnose_software(HEALTHY, [by_name("RTX 3060")])
 
 
 @pytest.mark.usefixtures("_faulty_rule")

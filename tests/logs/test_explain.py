@@ -232,7 +232,7 @@ def test_every_code_is_known_by_name_and_number(family):
 
 
 def test_every_xid():
-    for row in rows("nvidia", "xid"):
+    for row in rows("vendors/nvidia/tables", "xid"):
         found = said(f"NVRM: Xid (PCI:0000:01:00): {row['code']}, pid=1")
         assert row["meaning"] in found.findings[0].evidence[-1]
 

@@ -24,7 +24,7 @@ from gpumend.diagnose.stages import Stage, Stages
 from gpumend.knowledge import tables
 from gpumend.model.causes import Cause
 from gpumend.model.environment import Environment
-from gpumend.model.errors import InputError
+from gpumend.model.errors import ChangeError, InputError
 from gpumend.model.facts import Facts
 from gpumend.model.findings import Finding, Report, Verdict
 from gpumend.model.machine import Gpu
@@ -77,9 +77,10 @@ def diagnose_software(facts: Facts, wanted: Iterable[Card]) -> Report:
     )
     bare = Facts(facts.host, gpus, variables=facts.variables, environment=facts.environment)
     situation = Situation(bare)
-    findings = _with_failures(situation, _ordered(_by_stage(situation)))
-    gaps = tuple(situation.failed_rules)
-    return Report(_verdict(findings), "", tuple(findings), (), gaps, "", None, tables.date())
+    findings = _ordered(_by_stage(situation))
+    if situation.failed_rules:  # a change must not pass for harmless because a rule did not run
+        raise ChangeError(f"{running.FAILURE}: {situation.failed_rules[0].reason}")
+    return Report(_verdict(findings), "", tuple(findings), (), (), "", None, tables.date())
 
 
 def _findings(situation: Situation) -> list[Finding]:

@@ -35,7 +35,7 @@ def program_rows(program: str, name: str, section: str) -> list[dict[str, Any]]:
 
 def date() -> str:
     """Tells when the tables of drivers and architectures were last read from their sources."""
-    return str(_file("nvidia")["architectures"]["date"])
+    return str(_file("targets")["architectures"]["date"])
 
 
 def sections(name: str) -> list[str]:

@@ -21,7 +21,7 @@ def maker_of(arch: str) -> Vendor:
 def generic_target(target: str) -> str | None:
     """Give the generic target whose code also runs on this one."""
     return next(
-        (r["generic"] for r in rows("rocm", "generic_targets") if target in r["targets"]), None
+        (r["generic"] for r in rows("targets", "generic_targets") if target in r["targets"]), None
     )
 
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from gpumend.knowledge.tables import rows
 
+_TABLE = "vendors/amd/tables"
+
 
 class Override(NamedTuple):
     pose: str  # the target that the card would claim to be
@@ -19,7 +21,7 @@ class Override(NamedTuple):
 def overrides(target: str | None) -> list[Override]:
     return [
         Override(row["as"], row["value"], row["status"], row["note"], row.get("until_rocm"))
-        for row in rows("rocm", "overrides")
+        for row in rows(_TABLE, "overrides")
         if row["target"] == target
     ]
 
@@ -41,7 +43,7 @@ def override_target(value: str) -> str | None:
 
 def retired(target: str | None) -> str | None:
     """Tell why no current ROCm serves this target, if none does."""
-    for row in rows("rocm", "retired"):
+    for row in rows(_TABLE, "retired"):
         if row["target"] == target:
             return str(row["note"])
     return "It predates ROCm." if re.fullmatch(r"gfx[67]..", target or "") else None

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gpumend.diagnose.advice.system import PACKAGE_STAYS, REBOOT
 from gpumend.diagnose.system_commands import commands_of
 from gpumend.knowledge.cards import Card
-from gpumend.model.actions import Await, Remark, Run
+from gpumend.model.actions import Action, Await, Command, Remark, Run
 from gpumend.model.findings import Step
 from gpumend.model.machine import Host
-from gpumend.model.names import System, Vendor
+from gpumend.model.names import System
 from gpumend.model.versions import Release, dotted, release
 from gpumend.planner.request import Driver, Request
 from gpumend.vendors.nvidia import tables as nvidia
@@ -38,11 +38,12 @@ class DriverRange(NamedTuple):
         )
 
     def __str__(self) -> str:
-        return f"{written(self.least)} or later" + f", up to branch {self.last}" * bool(self.last)
+        limit = f", up to branch {self.last}" if self.last else ""
+        return f"{written(self.least)} or later{limit}"
 
 
 def written(version: Release) -> str:
-    """NVIDIA pads the later numbers: 450.80.02."""
+    """Write a version as NVIDIA does, with the later numbers padded: 450.80.02."""
     return ".".join(f"{number:02}" for number in version)
 
 
@@ -50,55 +51,63 @@ def offers(driver: Driver) -> Release | None:
     return nvidia.cuda_of_driver(driver.version)
 
 
-def window(archs: Iterable[str | None], system: str, least: Release = (0,)) -> DriverRange:
+def window(archs: Iterable[str | None], system: System, least: Release = (0,)) -> DriverRange:
+    """Give the drivers from `least` on that serve all these architectures."""
     families = list(filter(None, map(nvidia.architecture, archs)))
-    firsts = [(family.first_branch,) for family in families]
-    needs = {family.modules for family in families} if system == "linux" else set()
-    return DriverRange(
-        max([least, *firsts, *[nvidia.under_wsl().driver] * (system == "wsl")]),
-        min(filter(None, (family.last_branch for family in families)), default=None),
-        "closed" if "closed" in needs else "open" if "open" in needs else "either",
-    )
+    floors = [least, *((family.first_branch,) for family in families)]
+    if system == System.WSL:
+        floors.append(nvidia.under_wsl().driver)
+    last = min(filter(None, (family.last_branch for family in families)), default=None)
+    needs = {family.modules for family in families} if system == System.LINUX else set()
+    modules = next((flavour for flavour in ("closed", "open") if flavour in needs), "either")
+    return DriverRange(max(floors), last, modules)
 
 
 def clash(request: Request) -> str | None:
-    """Why no driver, or not the fixed one, serves these cards, whatever the build."""
+    """Tell why no driver, or not the fixed one, serves these cards, whatever the build."""
+    return next(_clashes(request), None)
+
+
+def _clashes(request: Request) -> Iterator[str]:
     families = {
         card: family for card in request.cards if (family := nvidia.architecture(card.arch))
     }
     version = release(request.driver.version) if request.driver and request.driver.fixed else ()
+    on_linux, under_wsl = request.system == System.LINUX, request.system == System.WSL
+    least_for_wsl = nvidia.under_wsl().driver
     for card, family in families.items():
         for other, later in families.items():
-            if (family.last_branch or 9999) < later.first_branch:
-                return (
+            if family.ends_before(later.first_branch):
+                yield (
                     f"No one driver serves both: the {card.name} ends at branch "
                     f"{family.last_branch}, and the {other.name} begins at {later.first_branch}."
                 )
-            if request.system == "linux" and (family.modules, later.modules) == ("closed", "open"):
-                return (
+            if on_linux and (family.modules, later.modules) == ("closed", "open"):
+                yield (
                     f"No one Linux driver serves both: the {card.name} needs the proprietary "
                     f"kernel module, and the {other.name} the open one."
                 )
-        if request.system == "wsl" and (family.last_branch or 9999) < nvidia.under_wsl().driver[0]:
-            return f"WSL 2 offers no CUDA on {family.name} cards such as the {card.name}."
-        if version:
-            is_early = version[0] < family.first_branch
-            branch = version[0] if is_early else max(nvidia.branch_of(version), family.first_branch)
-            why = family.why_not(branch, None)
-            first = nvidia.first_driver(card.name)
-            if not why and first and first.certain and version[0] < release(first.version)[0]:
-                why = f"the first that does is {first.version}"
-            if why:
-                return f"Driver {written(version)} does not support the {card.name}: {why}."
-    if version and request.system == "wsl" and version < nvidia.under_wsl().driver:
-        return (
-            f"CUDA under WSL 2 needs Windows driver {dotted(nvidia.under_wsl().driver)} or later."
-        )
+        if under_wsl and family.ends_before(least_for_wsl[0]):
+            yield f"WSL 2 offers no CUDA on {family.name} cards such as the {card.name}."
+        if version and (why := _why_not(version, card, family)):
+            yield f"Driver {written(version)} does not support the {card.name}: {why}."
+    if version and under_wsl and version < least_for_wsl:
+        yield f"CUDA under WSL 2 needs Windows driver {dotted(least_for_wsl)} or later."
+
+
+def _why_not(version: Release, card: Card, family: nvidia.Architecture) -> str | None:
+    is_early = version[0] < family.first_branch
+    branch = version[0] if is_early else max(nvidia.branch_of(version), family.first_branch)
+    if why := family.why_not(branch, None):
+        return why
+    first = nvidia.first_driver(card.name)
+    if first and first.certain and version[0] < release(first.version)[0]:
+        return f"the first that does is {first.version}"
     return None
 
 
 def lagging(cards: Iterable[Card], driver: Driver) -> list[str]:
-    """Warnings about cards that came out after their architecture's first driver."""
+    """Warn about cards that came out after their architecture's first driver."""
     version = release(driver.version)
     firsts = ((card, nvidia.first_driver(card.name)) for card in cards)
     return [
@@ -110,7 +119,7 @@ def lagging(cards: Iterable[Card], driver: Driver) -> list[str]:
 
 
 def choose(wanted: DriverRange, installed: Driver | None) -> tuple[int, bool]:
-    """The branch, and whether its open module. What is installed is kept wherever it serves."""
+    """Choose the branch, and whether to take its open module. What is installed stays if it can."""
     limit = wanted.last or 9999
     least = min(wanted.least[0], limit)
     current = release(installed.version)[:1] if installed else ()
@@ -126,18 +135,14 @@ def way_back(host: Host, branch: int) -> Step:
     how = " and ".join(f"`sudo {shlex.join(command)}`" for command in removal)
     if host.runfile_driver:
         how = "`sudo nvidia-uninstall`"
+    remove = f"remove the driver with {how}" if how else "remove the driver"
     return Step(
-        f"Note the way back from a black screen. {distribution.console}. Then remove the driver"
-        f"{f' with {how}' if how else ''}, and restart"
+        f"Note the way back from a black screen. {distribution.console}. Then {remove}, and restart"
     ).doing(Remark())
 
 
-def for_windows(vendor: Vendor, versions: str = "", *, under_wsl: bool = False) -> tuple[Step, ...]:
-    return commands_of(System.WSL if under_wsl else System.WINDOWS).driver_steps(vendor, versions)
-
-
 def install(host: Host, wanted: DriverRange, installed: Driver | None) -> tuple[Step, ...]:
-    """On Linux."""
+    """Give the steps that install one of these drivers on Linux."""
     branch, is_open = choose(wanted, installed)
     distribution = commands_of(System.LINUX).distribution(host)
     package = distribution.driver("open" if is_open else "closed", branch, wanted.least[0])
@@ -152,20 +157,26 @@ def install(host: Host, wanted: DriverRange, installed: Driver | None) -> tuple[
         steps = [Step(f"{text}, with NVIDIA's .run installer, as the present one was")]
     else:
         enable = f"Enable {package.repository}, unless it is already"
-        steps = [
-            Step("" if i else enable, command, True).doing(Remark())
-            for i, command in enumerate(package.enable)
-        ]
-        text += f", from {package.repository}" if package.repository else ""
-        lasting = "the old driver is not put back" if installed else PACKAGE_STAYS
-        action: Run | None = Run(lasting=lasting, may_remove=bool(installed), is_driver=True)
-        # Its package blacklists nouveau, and nothing says yet that the new module would load.
-        if host.secure_boot is not False or host.signatures_enforced:
-            action = None
-        steps += [
-            Step("" if i else text, command, True).doing(action)
-            for i, command in enumerate(package.install)
-        ] or [Step(text)]
+        steps = _as_one(enable, package.enable, Remark())
+        if package.repository:
+            text += f", from {package.repository}"
+        steps += _as_one(text, package.install, _installing(host, installed)) or [Step(text)]
     if host.nvswitches:
         steps.append(Step("Bring Fabric Manager to exactly the same version").doing(Await()))
     return (way_back(host, package.branch), *steps, REBOOT)
+
+
+def _as_one(text: str, commands: list[Command], action: Action | None) -> list[Step]:
+    """Make a step of each command, with the text above the first."""
+    return [
+        Step("" if index else text, command, root=True, action=action)
+        for index, command in enumerate(commands)
+    ]
+
+
+def _installing(host: Host, installed: Driver | None) -> Run | None:
+    # The package blacklists nouveau, and nothing says yet that Secure Boot would load its module.
+    if host.secure_boot is not False or host.signatures_enforced:
+        return None
+    lasting = "the old driver is not put back" if installed else PACKAGE_STAYS
+    return Run(lasting=lasting, may_remove=bool(installed), is_driver=True)

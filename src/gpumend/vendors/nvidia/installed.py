@@ -70,7 +70,9 @@ def install_driver(situation: Situation) -> tuple[Step, ...]:
     archs = [gpu.arch for gpu in sharing_a_driver(situation.cards(Vendor.NVIDIA))]
     toolkits = [release(f.toolkit) for f in situation.frameworks if f.backend == "cuda"]
     branches = [nvidia.branch_for_cuda(nvidia.least_cuda(cuda)) or 0 for cuda in toolkits if cuda]
-    wanted = driver_choice.window(archs, situation.host.system, (max(branches, default=0),))
+    # Under WSL, the choice is made as for Linux.
+    system = System(situation.host.system)
+    wanted = driver_choice.window(archs, system, (max(branches, default=0),))
     version, is_open = installed_driver(situation)
     installed = Driver(version, is_open) if version else None
     if situation.host.kind is System.WINDOWS:

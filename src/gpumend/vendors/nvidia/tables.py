@@ -11,6 +11,7 @@ from gpumend.model.names import System
 from gpumend.model.versions import Release, release
 
 OLDEST_SM = 30  # Kepler
+_TABLE = "vendors/nvidia/tables"
 
 
 class Architecture(NamedTuple):
@@ -50,7 +51,7 @@ class Xid(NamedTuple):
 
 @lru_cache(256)
 def architecture(arch: str | None) -> Architecture | None:
-    for row in rows("nvidia", "architectures"):
+    for row in rows("targets", "architectures"):
         if sm_number(arch) in row["sm"] and "unconfirmed" not in row:
             return Architecture(
                 row["name"],
@@ -65,7 +66,7 @@ def architecture(arch: str | None) -> Architecture | None:
 
 @lru_cache(256)
 def _branches() -> list[tuple[int, Release]]:
-    return [(release(r["driver"])[0], release(r["cuda"])) for r in rows("nvidia", "cuda_drivers")]
+    return [(release(r["driver"])[0], release(r["cuda"])) for r in rows(_TABLE, "cuda_drivers")]
 
 
 def cuda_of_driver(version: str | None) -> Release | None:
@@ -83,7 +84,7 @@ def branch_for_cuda(cuda: Release) -> int | None:
 
 def least_cuda(toolkit: Release) -> Release:
     """Give the CUDA version that a driver must offer to run a toolkit's machine code."""
-    first = min(row["major"] for row in rows("nvidia", "minor_compatibility"))
+    first = min(row["major"] for row in rows(_TABLE, "minor_compatibility"))
     return (toolkit[0], 0) if toolkit[0] >= first else toolkit[:2]
 
 
@@ -99,10 +100,10 @@ def branch_of(version: Release) -> int:
 def least_driver(toolkit: Release, system: str, *, for_ptx: bool = False) -> Release:
     """Give the oldest driver that runs a toolkit's machine code, or that compiles its PTX."""
     prefix = "" if system == System.LINUX else "windows_"
-    floors = {row["major"]: row["driver"] for row in rows("nvidia", f"{prefix}minor_compatibility")}
+    floors = {row["major"]: row["driver"] for row in rows(_TABLE, f"{prefix}minor_compatibility")}
     if toolkit[0] in floors and not for_ptx:
         return release(floors[toolkit[0]])
-    own = (row for row in rows("nvidia", "windows_drivers") if release(row["cuda"]) == toolkit[:2])
+    own = (row for row in rows(_TABLE, "windows_drivers") if release(row["cuda"]) == toolkit[:2])
     if prefix and (row := next(own, None)):
         return release(row["driver"])
     # On Linux, a branch's early builds offer its CUDA too.
@@ -121,7 +122,7 @@ def libraries_serve(cuda: Release, arch: str) -> bool:
 
 def is_beside_arm(name: str, arch: str | None) -> bool:
     """Tell whether it is sold only together with an Arm processor."""
-    row = rows("nvidia", "arm")[0]
+    row = rows(_TABLE, "arm")[0]
     return sm_number(arch) in row["sm"] or name.startswith(tuple(row["names"]))
 
 
@@ -132,7 +133,7 @@ class FirstDriver(NamedTuple):
 
 def first_driver(card: str) -> FirstDriver | None:
     """Give the first driver of a card that came out after others of its architecture."""
-    listed = (row for row in rows("nvidia", "first_drivers") if card in row["names"])
+    listed = (row for row in rows(_TABLE, "first_drivers") if card in row["names"])
     return next((FirstDriver(row["driver"], row["basis"] == "changelog") for row in listed), None)
 
 
@@ -142,12 +143,12 @@ class UnderWsl(NamedTuple):
 
 
 def under_wsl() -> UnderWsl:
-    row = rows("nvidia", "wsl")[0]
+    row = rows(_TABLE, "wsl")[0]
     return UnderWsl(release(row["driver"]), row["official_sm"])
 
 
 def max_gcc(cuda: Release) -> int | None:
-    older = [row for row in rows("nvidia", "host_compilers") if release(row["cuda"]) <= cuda]
+    older = [row for row in rows(_TABLE, "host_compilers") if release(row["cuda"]) <= cuda]
     return older[-1]["max_gcc"] if older and cuda[:2] <= _branches()[-1][1] else None
 
 
@@ -155,12 +156,12 @@ def max_gcc(cuda: Release) -> int | None:
 def first_cudnn_without(arch: str | None) -> str | None:
     """Give the cuDNN release that dropped an architecture."""
     number = sm_number(arch) or 0
-    floors = rows("nvidia", "cudnn_architectures")
+    floors = rows(_TABLE, "cudnn_architectures")
     return next((row["cudnn"] for row in floors if row["min_sm"] > number), None)
 
 
 def xid(code: str | None) -> Xid | None:
-    for row in rows("nvidia", "xid"):
+    for row in rows(_TABLE, "xid"):
         if str(row["code"]) == code:
             return Xid(row["meaning"], row["kind"], row["action"])
     return None
