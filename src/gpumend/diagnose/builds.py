@@ -149,7 +149,7 @@ def _wrong_build(situation: Situation, framework: Framework) -> Finding:
     from gpumend.diagnose.advice.builds import gpu_build
 
     vendor = situation.vendors[0]
-    gpus = [device.gpu for device in situation.seats(vendor)] or situation.major_cards
+    gpus = [device.gpu for device in situation.devices(vendor)] or situation.major_cards
     return Finding(
         Cause.FRAMEWORK_CPU_BUILD if framework.backend == "cpu" else Cause.FRAMEWORK_WRONG_VENDOR,
         _severity(situation, framework),

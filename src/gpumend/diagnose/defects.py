@@ -35,7 +35,7 @@ def _versions(situation: Situation, framework: Framework) -> dict[str, str]:
 def known_defects(situation: Situation) -> Iterator[Finding]:
     for framework in situation.gpu_frameworks:
         texts = _versions(situation, framework)
-        devices = situation.seats(VENDOR_OF[framework.backend or ""])
+        devices = situation.devices(VENDOR_OF[framework.backend or ""])
         versions = {name: release(text) for name, text in texts.items()}
         versions |= {"version": release(framework.version), "gpus": (len(devices),)}
         found: dict[defects.Defect, Gpu] = {}

@@ -13,7 +13,7 @@ from gpumend.model.findings import Finding, Step
 
 def extension_code(situation: Situation) -> Iterator[Finding]:
     for framework in situation.gpu_frameworks:
-        devices = situation.seats(VENDOR_OF[framework.backend or ""])
+        devices = situation.devices(VENDOR_OF[framework.backend or ""])
         if framework.code:  # where it has no code itself, its replacement brings new extensions
             devices = [d for d in devices if not without_code(framework.code, [d])]
         for extension in framework.extensions:

@@ -88,7 +88,7 @@ class Situation:
             return False
         if any(gpu.vendor == vendor for gpu in self.major_cards):
             return True
-        devices = self.seats(vendor)
+        devices = self.devices(vendor)
         if framework.zluda or not framework.code:
             return bool(devices)
         return any(d.arch and not lacks_code(framework.code, d.arch) for d in devices)
@@ -130,7 +130,7 @@ class Situation:
             return self.visible(vendor)
         return [device for device in self.visible(vendor) if not is_minor(device.gpu)]
 
-    def seats(self, vendor: Vendor) -> list[VisibleDevice]:
+    def devices(self, vendor: Vendor) -> list[VisibleDevice]:
         """List the devices that a build must serve: the chosen ones or, until some are, all."""
         cards, chosen = self.cards(vendor), self.chosen(vendor)
         if chosen or not cards:
@@ -142,7 +142,7 @@ class Situation:
     @property
     def gpus_in_use(self) -> list[Gpu]:
         """The card of each device that builds must serve."""
-        return [device.gpu for vendor in self.vendors for device in self.seats(vendor)]
+        return [device.gpu for vendor in self.vendors for device in self.devices(vendor)]
 
     def severity(self, affected: Iterable[Gpu]) -> Severity:
         """A fault of some cards breaks the machine unless programs get only other, good ones."""

@@ -22,5 +22,5 @@ def selected(situation: Situation, kind: str) -> list[Toolkit]:
 
 def cards_unknown_to(situation: Situation, vendor: Vendor, version: str | None) -> list[Gpu]:
     """Gives the cards for which that version of the vendor's compiler cannot compile."""
-    gpus = (device.gpu for device in situation.seats(vendor))
+    gpus = (device.gpu for device in situation.devices(vendor))
     return [gpu for gpu in gpus if not vendor_rules(vendor).compiles_for(release(version), gpu)]

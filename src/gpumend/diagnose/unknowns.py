@@ -51,7 +51,7 @@ def unreadable(situation: Situation) -> Iterator[Finding]:
         rules = vendor_rules(vendor)
         evidence += rules.unknowns(situation)
         if has_code and rules.needs_architecture:
-            unknown = [device.gpu for device in situation.seats(vendor) if not device.arch]
+            unknown = [device.gpu for device in situation.devices(vendor) if not device.arch]
             evidence += [f"the architecture of {gpu.name} is not known" for gpu in unknown]
     if evidence:
         yield Finding(

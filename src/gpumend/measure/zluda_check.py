@@ -72,7 +72,7 @@ def check(choice: Choice) -> Verification:
     if run.libtorch:
         runtimes.require_whole(run.libtorch)
     trials: list[Trial] = []
-    gpu = run.situation.seats(Vendor.AMD)[0].gpu
+    gpu = run.situation.devices(Vendor.AMD)[0].gpu
     name = gpu.name
     for each in _checks(run):
         library = each.title

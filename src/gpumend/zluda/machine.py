@@ -37,7 +37,7 @@ def on_zluda(facts: Facts) -> Facts:
 def obstacles(situation: Situation) -> list[Finding]:
     """Finds what keeps ZLUDA from running. `situation` is what `amd_side` returns."""
     found = list(hip_sdk(situation))
-    gpus = [seat.gpu for seat in situation.seats(Vendor.AMD)]
+    gpus = [device.gpu for device in situation.devices(Vendor.AMD)]
     if not gpus:
         summary = "ZLUDA needs an AMD card, and there is none."
         return [Finding(Cause.GPU_ABSENT, "error", summary, ("no Radeon was found",)), *found]
@@ -55,10 +55,12 @@ def obstacles(situation: Situation) -> list[Finding]:
 
 def mask(situation: Situation) -> str | None:
     """Gives HIP_VISIBLE_DEVICES without the integrated GPU, unless there is a mask already."""
-    seats = situation.unmasked(Vendor.AMD)
-    cards = [str(index) for index, seat in enumerate(seats) if not is_minor(seat.gpu)]
+    devices = situation.unmasked(Vendor.AMD)
+    cards = [str(index) for index, device in enumerate(devices) if not is_minor(device.gpu)]
     return (
-        ",".join(cards) if 0 < len(cards) < len(seats) and not situation.masks(Vendor.AMD) else None
+        ",".join(cards)
+        if 0 < len(cards) < len(devices) and not situation.masks(Vendor.AMD)
+        else None
     )
 
 

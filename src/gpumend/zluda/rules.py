@@ -37,7 +37,9 @@ def _faults(situation: Situation, toolkit: Toolkit) -> Iterator[str]:
 
 def _unserved(situation: Situation, toolkit: Toolkit) -> list[str]:
     targets = (
-        seat.arch for seat in situation.seats(Vendor.AMD) if seat.arch and toolkit.blas_targets
+        device.arch
+        for device in situation.devices(Vendor.AMD)
+        if device.arch and toolkit.blas_targets
     )
     return [target for target in targets if not any_runs(toolkit.blas_targets, target)]
 
@@ -56,7 +58,7 @@ def has_miopen(situation: Situation) -> bool:
 
 def faulty_paths(situation: Situation) -> dict[str, str]:
     """Lists what a program must keep off on this machine, each with the reason."""
-    faults = zluda.faults([seat.arch for seat in situation.seats(Vendor.AMD) if seat.arch])
+    faults = zluda.faults([device.arch for device in situation.devices(Vendor.AMD) if device.arch])
     if not has_miopen(situation):
         faults["cudnn"] = "cuDNN cannot work on ZLUDA without MIOpen"
     return faults
@@ -93,7 +95,7 @@ def hip_sdk(situation: Situation) -> Iterator[Finding]:
 def tiers(situation: Situation) -> list[str]:
     return [
         f"The {phrases.card(gpu)} is {zluda.tier(gpu.name, situation.host.system)}."
-        for gpu in dict.fromkeys(seat.gpu for seat in situation.seats(Vendor.AMD))
+        for gpu in dict.fromkeys(device.gpu for device in situation.devices(Vendor.AMD))
     ]
 
 

@@ -37,7 +37,7 @@ def request_for(situation: Situation, vendor: str) -> Request:
     from gpumend.planner.request import Driver, Request
 
     planning, found = vendor_planning(vendor), []
-    for gpu in (device.gpu for device in situation.seats(vendor)):
+    for gpu in (device.gpu for device in situation.devices(vendor)):
         chip = "" if planning.needs_architecture else _chip(gpu)
         found.append(cards.Card(gpu.vendor, gpu.name, gpu.arch, chip, gpu.integrated))
     version, is_open, _ = situation.driver(vendor)
@@ -74,7 +74,7 @@ def choose(
 
 def gpu_build(situation: Situation, framework: Framework, vendor: str) -> tuple[Step, ...]:
     """Makes the steps that install a build of the framework for a vendor's cards."""
-    gpus = phrases.cards(device.gpu for device in situation.seats(vendor)) or "card"
+    gpus = phrases.cards(device.gpu for device in situation.devices(vendor)) or "card"
     if registry.program(framework.name).builds is None:
         text = f"Install a build of {framework.name} that serves the {gpus}; its makers list them"
         return (Step(text),)

@@ -47,7 +47,7 @@ class ZludaRun:
             changes |= part.variables(self.faults, {**variables, **changes})
         if mask := machine.mask(self.situation):
             changes["HIP_VISIBLE_DEVICES"] = mask
-        targets = {device.arch or "" for device in self.situation.seats(Vendor.AMD)}
+        targets = {device.arch or "" for device in self.situation.devices(Vendor.AMD)}
         return changes | system_repairs().zluda_variables(folder, root, targets, variables)
 
     def for_worker(self) -> dict[str, str]:

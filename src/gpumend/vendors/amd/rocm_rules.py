@@ -64,7 +64,7 @@ def _why_unsound(situation: Situation, target: str, pose: str) -> str | None:
 
 def _why_pose_breaks(situation: Situation, device: VisibleDevice) -> list[str]:
     builds, target, pose = _builds(situation), device.gpu.arch, device.arch
-    if not target or not pose or pose == target or device not in situation.seats(Vendor.AMD):
+    if not target or not pose or pose == target or device not in situation.devices(Vendor.AMD):
         return []
     reasons = []
     if unsound := _why_unsound(situation, target, pose):
@@ -106,7 +106,7 @@ def wrong_override(situation: Situation) -> Iterator[Finding]:
 def target_code(situation: Situation) -> Iterator[Finding]:
     if any(wrong_override(situation)):
         return
-    first_of_each = {device.arch: device for device in reversed(situation.seats(Vendor.AMD))}
+    first_of_each = {device.arch: device for device in reversed(situation.devices(Vendor.AMD))}
     for framework in _builds(situation):
         for target, device in first_of_each.items():
             if target and not _serves(framework, target):
@@ -162,7 +162,7 @@ def _restore_kernels(
 
 
 def _use_other_cards(situation: Situation, framework: Framework) -> tuple[Step, ...]:
-    in_use = situation.seats(Vendor.AMD)
+    in_use = situation.devices(Vendor.AMD)
     good = [
         str(index)
         for index, device in enumerate(situation.unmasked(Vendor.AMD))
@@ -178,7 +178,7 @@ def _override_steps(
 ) -> tuple[Step, ...]:
     """Tell how to set the override. There is no way where it would break another card."""
     others = [
-        s.gpu.arch for s in situation.seats(Vendor.AMD) if s.gpu.arch not in (None, override.pose)
+        s.gpu.arch for s in situation.devices(Vendor.AMD) if s.gpu.arch not in (None, override.pose)
     ]
     name = OVERRIDE
     if any(_why_unsound(situation, target or "", override.pose) for target in others):

@@ -35,7 +35,7 @@ def _module(situation: Situation) -> Iterator[Finding]:
 
 
 def _nodes(situation: Situation) -> Iterator[Finding]:
-    paths = [device.gpu.node for device in situation.seats(Vendor.INTEL)]
+    paths = [device.gpu.node for device in situation.devices(Vendor.INTEL)]
     nodes = [node for node in map(situation.kernel.node, paths) if node]
     if not any(node.accessible for node in nodes):
         yield from access.permission(situation, nodes)

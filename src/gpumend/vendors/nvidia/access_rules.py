@@ -84,7 +84,7 @@ def device_nodes(situation: Situation) -> Iterator[Finding]:
 
 
 def busy(situation: Situation) -> Iterator[Finding]:
-    visible = {used.gpu.slot for used in situation.seats(Vendor.NVIDIA)}
+    visible = {used.gpu.slot for used in situation.devices(Vendor.NVIDIA)}
     devices = [d for d in situation.facts.nvml.devices if d.slot is None or d.slot in visible]
     reasons, steps, held = [], [], []
     for device in devices:

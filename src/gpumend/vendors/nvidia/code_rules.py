@@ -37,7 +37,7 @@ def cuda_code(situation: Situation) -> Iterator[Finding]:
     for framework in situation.gpu_frameworks:
         if framework.backend != "cuda" or framework.code is None:
             continue
-        if gpus := without_code(framework.code, situation.seats(Vendor.NVIDIA)):
+        if gpus := without_code(framework.code, situation.devices(Vendor.NVIDIA)):
             steps = _another_build(situation, framework)
             if good := [d.gpu for d in situation.visible(Vendor.NVIDIA) if d.gpu not in gpus]:
                 steps = (*steps, _only(situation, good).doing(Remark()))
@@ -58,7 +58,7 @@ def _only(situation: Situation, good: list[Gpu]) -> Step:
 
 def _library_code(situation: Situation, framework: Framework) -> Iterator[Finding]:
     for code in framework.library_code:
-        if not (gpus := without_code(code, situation.seats(Vendor.NVIDIA))):
+        if not (gpus := without_code(code, situation.devices(Vendor.NVIDIA))):
             continue
         is_cudnn = "cudnn" in phrases.base(code.path)
         name = "cuDNN" if is_cudnn else "cuBLAS"
@@ -84,7 +84,7 @@ def _older_cudnn(situation: Situation, framework: Framework, gpu: Gpu) -> tuple[
 def _compiled_at_start(
     situation: Situation, framework: Framework, code: DeviceCode
 ) -> Iterator[Finding]:
-    devices = situation.seats(Vendor.NVIDIA)
+    devices = situation.devices(Vendor.NVIDIA)
     ptx = [target for target in code.targets if is_portable(target)]
     is_forced = situation.facts.variable("CUDA_FORCE_PTX_JIT") == "1"
     if is_forced and not all(any_runs(ptx, device.arch) for device in devices if device.arch):

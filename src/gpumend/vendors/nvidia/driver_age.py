@@ -19,7 +19,7 @@ from gpumend.vendors.nvidia.installed import driver_cuda, install_driver
 
 def too_old(situation: Situation) -> Iterator[Finding]:
     offered = driver_cuda(situation)
-    archs = [device.arch for device in situation.seats(Vendor.NVIDIA) if device.arch]
+    archs = [device.arch for device in situation.devices(Vendor.NVIDIA) if device.arch]
     for framework in situation.gpu_frameworks:
         built, code = release(framework.toolkit), framework.code
         if framework.backend != "cuda" or not offered or not built:
