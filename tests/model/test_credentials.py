@@ -27,6 +27,8 @@ FORMS = [
     "https://user:12/{}@host/simple",
     "https://john.doe:12/{}@host:8443/simple",
     "https://me@corp.com:12/{}@host/simple",
+    "https://1234:a/{}@host/simple",
+    "https://user:a://{}@host/simple",
     "https://user:a/b@{}@host/simple",
     "lib @ git+https://user:12/{}@host/lib.git@v1",
     "http://host:8080/a,https://user:{}@other/b",

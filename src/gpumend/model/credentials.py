@@ -15,9 +15,9 @@ MASK = "****"
 _StandIn = Callable[[str], str]
 
 # An address from its host on, up to a space or to the next address.
-_AFTER_SCHEME = re.compile(r"(?<=://)(?:(?!://)\S)+")
-_PORT = re.compile(r"(?:[0-9]{1,5}|\$\{\w+\})/")
-_NUMERIC_HOST = re.compile(r"localhost|[0-9.]+|\[.*")
+_AFTER_SCHEME = re.compile(r"(?<=://)(?:(?!(?:https?|ssh|ftp|file|socks\w{1,2})://)\S)+")
+_PORT = re.compile(r"(?:[0-9]{1,5}|\$\{\w+\})")
+_NUMERIC_HOST = re.compile(r"(?:localhost|[0-9]+(?:\.[0-9]+){3}):[0-9]+|\[.*")
 _VERSION_CONTROL = re.compile(r"(?:git|hg|svn|bzr)(?:\+\w+)?://$")
 _QUERY = re.compile(r"(?<=[^\s?]\?)[^\s#'\"`)]*[^\s#'\"`);,]")
 _FRAGMENT = re.compile(r"(?<=[^\s#]#)[^\s'\"`)]*[^\s'\"`);,]")
@@ -60,17 +60,18 @@ def _login_length(scheme: str, address: str) -> int:
     authority = address.partition("/")[0]
     user, _, host = authority.rpartition("@")
     before, at, after = address[len(authority) :].partition("@")
-    name, colon, port = host.partition(":")
-    if ":" in user or not (at and colon) or _NUMERIC_HOST.fullmatch(name):
+    _, colon, port = host.partition(":")
+    if ":" in user or not (at and colon) or _NUMERIC_HOST.fullmatch(host):
         return len(user)
     # This is either user:pass/word@host, or host:port/path@revision.
     is_revision = before.endswith(".git") or (_VERSION_CONTROL.search(scheme) and "/" not in after)
-    is_port = _PORT.fullmatch(f"{port}/")
+    is_port = _PORT.fullmatch(port)
     if is_revision and (is_port or user):
         return len(user)
     if is_port and (PLACEHOLDER.fullmatch(port) or "=" in before.partition("?")[2]):
         return len(user)
-    return address.rindex("@", 0, len(address) - len(after) + len(after.partition("/")[0]))
+    end_of_host = len(address) - len(after) + len(after.partition("/")[0])
+    return address.rindex("@", 0, end_of_host)
 
 
 def _without_login(hide: _StandIn, match: re.Match[str]) -> str:

@@ -15,6 +15,7 @@ from gpumend.model.actions import Remark
 from gpumend.model.environment import Framework
 from gpumend.model.findings import Step
 from gpumend.model.machine import Gpu
+from gpumend.model.names import Vendor
 from gpumend.model.versions import dotted, release
 
 if TYPE_CHECKING:  # the planner is imported only where there is something to solve
@@ -31,7 +32,7 @@ def _chip(gpu: Gpu) -> str:
     return listed.chip if listed else ""
 
 
-def request_for(situation: Situation, vendor: str) -> Request:
+def request_for(situation: Situation, vendor: Vendor) -> Request:
     """Describes this machine and a vendor's cards to the planner, with nothing asked of it yet."""
     from gpumend.planner.interfaces import vendor_planning
     from gpumend.planner.request import Driver, Request
@@ -55,7 +56,7 @@ def request_for(situation: Situation, vendor: str) -> Request:
 
 
 def choose(
-    situation: Situation, framework: Framework, vendor: str
+    situation: Situation, framework: Framework, vendor: Vendor
 ) -> tuple[Request, list[Candidate]]:
     """Finds the build that serves the cards and is nearest to the installed release, if any."""
     from gpumend.planner.request import ProgramRequirement
@@ -72,7 +73,7 @@ def choose(
     return request, solve(request) or []
 
 
-def gpu_build(situation: Situation, framework: Framework, vendor: str) -> tuple[Step, ...]:
+def gpu_build(situation: Situation, framework: Framework, vendor: Vendor) -> tuple[Step, ...]:
     """Makes the steps that install a build of the framework for a vendor's cards."""
     gpus = phrases.cards(device.gpu for device in situation.devices(vendor)) or "card"
     if registry.program(framework.name).builds is None:
