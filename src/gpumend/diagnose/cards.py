@@ -18,17 +18,12 @@ from gpumend.model.machine import Gpu, KernelEvent
 CHECK_HARDWARE = Step("If it happens again, check the card's power cables, cooling, slot and riser")
 _ASK_SLURM = ("srun", "--gpus=1", "--pty", "bash")
 _NO_DEVICE = 100  # of cuInit
-# What can still be done with a vendor's GPU that is not computed on here.
-_OTHER_USES = {
-    "intel": "If it is Arc graphics (Core Ultra), PyTorch's XPU build can use it",
-    "apple": "On Linux an Apple GPU offers Vulkan and OpenCL only; PyTorch needs macOS for it",
-}
 
 
 def other_uses(situation: Situation) -> list[Step]:
     """Tell what can be done with the GPUs that are fitted, and are not computed on."""
-    gpus = situation.facts.gpus
-    steps = [Step(_OTHER_USES[gpu.vendor]) for gpu in gpus if gpu.vendor in _OTHER_USES]
+    uses = (vendor_rules(gpu.vendor).other_use for gpu in situation.facts.gpus)
+    steps = [Step(text) for text in uses if text]
     if _may_be_switched_off(situation):
         text = (
             "If this laptop has an NVIDIA card, it is switched off: see prime-select, "

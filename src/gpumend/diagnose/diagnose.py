@@ -28,6 +28,7 @@ from gpumend.model.errors import ChangeError, InputError
 from gpumend.model.facts import Facts
 from gpumend.model.findings import Finding, Report, Verdict
 from gpumend.model.machine import Gpu
+from gpumend.model.names import Vendor
 
 if TYPE_CHECKING:
     from gpumend.knowledge.cards import Card
@@ -72,7 +73,7 @@ def diagnose(facts: Facts, framework: str | None = None, *, require_gpu: bool = 
 def diagnose_software(facts: Facts, wanted: Iterable[Card]) -> Report:
     """Judge the environment alone, for cards that need not be here or have their driver yet."""
     gpus = tuple(
-        Gpu(f"0000:{bus:02x}:00.0", card.vendor, card.name, card.arch)
+        Gpu(f"0000:{bus:02x}:00.0", Vendor(card.vendor), card.name, card.arch)
         for bus, card in enumerate(wanted, 1)
     )
     bare = Facts(facts.host, gpus, variables=facts.variables, environment=facts.environment)

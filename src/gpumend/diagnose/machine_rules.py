@@ -57,6 +57,8 @@ class VendorRules(RuleSet):
     blames_mask_first = False
     # The command that lists the processes on its cards.
     list_processes: Command = ()
+    # What can still be done with a GPU of its own that programs do not compute on here.
+    other_use: str | None = None
 
     def can_compute(self, situation: Situation, gpu: Gpu) -> bool:
         """Tell whether programs could compute on this card at all."""
@@ -159,8 +161,7 @@ _LINUX = SystemRules()
 
 def vendor_rules(vendor: Vendor) -> VendorRules:
     """Give a vendor's rules. The cards of a vendor without any are not computed on."""
-    part = registry.vendor(vendor).rules if vendor in registry.VENDORS else None
-    return part or _NO_RULES
+    return registry.vendor(vendor).rules or _NO_RULES
 
 
 def system_rules(system: System) -> SystemRules:

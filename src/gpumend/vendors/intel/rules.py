@@ -43,6 +43,7 @@ def _nodes(situation: Situation) -> Iterator[Finding]:
 
 class IntelRules(VendorRules):
     needs_architecture = False
+    other_use = "If it is Arc graphics (Core Ultra), PyTorch's XPU build can use it"
 
     def can_compute(self, situation: Situation, gpu: Gpu) -> bool:
         return not gpu.integrated or situation.has_build_for("xpu")
