@@ -135,3 +135,8 @@ def test_it_says_what_is_wrong_with_the_obvious_choice():
         in plan("torch==2.8.0 | 1080 | 3.12").reasons[-1]
     )
     assert "CPU build on Windows" in plan("torch | RTX 4090 | 3.12 windows").reasons[-1]
+
+
+def test_of_two_pythons_as_near_the_newer_is_offered():
+    result = plan("onnxruntime==1.22.1 | RX 6800 XT | 3.11")
+    assert result.alternatives[0].text.endswith("with Python 3.12")
