@@ -24,7 +24,7 @@ from gpumend.measure import timing
 from gpumend.measure.bench import Measurer, Scope
 from gpumend.measure.devices import Choice, ChosenDevice, Devices
 from gpumend.measure.numerics.statistics import compare
-from gpumend.measure.verify import Examination
+from gpumend.measure.verify import DeviceTrial
 from gpumend.monitor.sensors import Sensors
 from tests.rig.prepare import ENVS
 
@@ -60,7 +60,7 @@ def missed(framework: str, faults: list[tuple[str, str]]) -> list[tuple[str, str
             for operator, kind in faults:
                 if framework == "jax":
                     chosen.worker.close()  # it would keep what it has compiled
-                examination = Examination(chosen, random.randrange(1 << 30), lambda _: None)
+                examination = DeviceTrial(chosen, random.randrange(1 << 30), lambda _: None)
                 chosen.worker.timeout = 4 if kind == "hang" else 60
                 file.write_text(f"{operator} {kind}")
                 trials = examination.trials(only=[operator])
@@ -104,7 +104,7 @@ def seeds(count: str = "200", only: str = "", first: str = "0") -> bool:
     for framework in only.split() or FRAMEWORKS:
         with device_of(framework) as chosen:
             runs = (
-                Examination(chosen, seed, lambda _: None).trials()
+                DeviceTrial(chosen, seed, lambda _: None).trials()
                 for seed in range(int(first), int(first) + int(count))
             )
             trials = [trial for run in runs for trial in run]

@@ -16,7 +16,7 @@ def test_no_module_is_loaded(name):
         case,
         f"""
         is {case["expect"]}
-        for command in "fix --dry-run" snapshot "plan torch --offline" "monitor --count 1"; do
+        for command in "fix --dry-run" snapshot "plan torch --offline"; do
           status=0; gpumend $command >/dev/null || status=$?
           [ $status -le 1 ]
         done
@@ -25,3 +25,8 @@ def test_no_module_is_loaded(name):
         test -e {TRACE}
         """,
     )
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.get("bound") == ""])
+def test_monitor_does_not_load_the_driver(name):
+    script(CASES[name], f"ends 1 no-driver gpumend monitor --once --json; never test -e {TRACE}")

@@ -38,7 +38,7 @@ def ask_in_child(path: str, wait: Callable[[HasEnded], None]) -> None:
         child.kill()
 
 
-class Job:
+class MountCall:
     def __init__(self, action: Callable[[], Any]) -> None:
         self.action = action
         self._value: Any = None
@@ -62,16 +62,16 @@ class Job:
         return self._value
 
 
-class Worker(threading.Thread):
+class MountThread(threading.Thread):
     """The standard library's pools wait for their threads at exit, and this one may be stuck."""
 
     def __init__(self) -> None:
         super().__init__(daemon=True)
-        self._jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[MountCall] = queue.SimpleQueue()
         self.start()
 
-    def submit(self, action: Callable[[], Any]) -> Job:
-        job = Job(action)
+    def submit(self, action: Callable[[], Any]) -> MountCall:
+        job = MountCall(action)
         self._jobs.put(job)
         return job
 

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from gpumend.model.product import TIMEOUT
 
 if TYPE_CHECKING:
-    from gpumend.binaries.mount_calls import Worker
+    from gpumend.binaries.mount_calls import MountThread
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ class Stalled(OSError):
 
 class Mounts:
     def __init__(self, timeout: float = TIMEOUT) -> None:
-        self._workers: dict[str, Worker] = {}
+        self._workers: dict[str, MountThread] = {}
         self.begin(timeout, lambda _: None)
 
     def begin(self, timeout: float, waiting: Callable[[str], None]) -> None:
@@ -125,9 +125,9 @@ class Mounts:
             raise self.error(mount)
         worker = self._workers.get(mount)
         if worker is None or not worker.is_alive():
-            from gpumend.binaries.mount_calls import Worker
+            from gpumend.binaries.mount_calls import MountThread
 
-            worker = self._workers[mount] = Worker()
+            worker = self._workers[mount] = MountThread()
         job = worker.submit(action)
         try:
             self._await(mount, job.has_ended)

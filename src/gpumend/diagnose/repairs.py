@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gpumend import registry
 from gpumend.diagnose.machine_rules import vendor_rules
+from gpumend.diagnose.running import FAILED_RULE
 from gpumend.diagnose.situation import Situation
 from gpumend.knowledge.causes import causes
 from gpumend.model.actions import Action, Assign, Await, Edit, Load, Packages, PointXla, Remark, Run
@@ -108,8 +109,15 @@ def _instance(finding: Finding) -> Subject | list[Action | None]:
     return finding.subject or [step.action for step in finding.steps]
 
 
+def is_unjudged(before: Report, after: Report) -> bool:
+    """Tells whether a rule has raised since, so that a fault may be missing from the report."""
+    return any(gap.topic == FAILED_RULE and gap not in before.gaps for gap in after.gaps)
+
+
 def has_helped(finding: Finding, before: Report, after: Report) -> bool:
     """Tells whether the finding is gone. Another instance of a gradual cause may have come."""
+    if is_unjudged(before, after):
+        return False
     left = _like(after, finding)
     if causes()[finding.id].gradual:
         return _instance(finding) not in map(_instance, left)

@@ -15,7 +15,7 @@ from gpumend.model.machine import Gpu, KernelEvent, KernelModule, ModuleFile
 from gpumend.model.names import System, Vendor
 
 if TYPE_CHECKING:
-    from gpumend.diagnose.system_commands import Distribution
+    from gpumend.diagnose.system_commands import HostCommands
 
 VENDOR_OF = {"cuda": Vendor.NVIDIA, "rocm": Vendor.AMD, "xpu": Vendor.INTEL}
 _PASSTHROUGH = ("vfio-pci", "pci-stub", "pciback")
@@ -63,7 +63,7 @@ class Situation:
         return any(framework.backend in backends for framework in self.frameworks)
 
     @cached_property
-    def distribution(self) -> Distribution:
+    def distribution(self) -> HostCommands:
         from gpumend.diagnose.system_commands import distribution_of
 
         return distribution_of(self.host)

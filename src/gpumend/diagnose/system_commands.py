@@ -18,7 +18,7 @@ class DriverPackage(NamedTuple):
     install: list[Command]
 
 
-class Distribution:
+class HostCommands:
     """The commands of one host. A command that is not known is empty, as all are by default."""
 
     @property
@@ -54,8 +54,8 @@ class Distribution:
 class SystemCommands:
     """The `PART` of a system's `commands.py`."""
 
-    def distribution(self, host: Host) -> Distribution:
-        return Distribution()
+    def distribution(self, host: Host) -> HostCommands:
+        return HostCommands()
 
     def distribution_names(self) -> list[str]:
         """List the distributions whose commands are known."""
@@ -70,5 +70,5 @@ def commands_of(system: System) -> SystemCommands:
     return registry.system(system).commands or SystemCommands()
 
 
-def distribution_of(host: Host) -> Distribution:
+def distribution_of(host: Host) -> HostCommands:
     return commands_of(host.kind).distribution(host)

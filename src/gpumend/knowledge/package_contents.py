@@ -11,6 +11,7 @@ Each section is made of the rows of the shared table and of every program's own
 - `other_code` maps a folder to a pattern of the files in it that it runs, beside modules and
   libraries.
 - `opened_by_path` are words in the names of libraries for which no other copy can stand in.
+- `variables` are those of its own that its rules read.
 - For `inspect`: `dll_prefixes` begin the names of its DLLs, `version_macros` gives a title to each
   macro of its `cuda_config.h`, and `telling_requirements` match the requirements on it that show
   which GPU stack another wheel needs.

@@ -27,7 +27,7 @@ _COPIED = 4 << 20
 _MOST_HANGS = 3  # by then the card itself is stuck
 
 
-class Examination:
+class DeviceTrial:
     """Tries every operator on one device."""
 
     def __init__(self, chosen: ChosenDevice, seed: int, progress: Callable[[str], None]) -> None:
@@ -144,7 +144,7 @@ def _verify_devices(
     opened: list[ChosenDevice], seed: int, only: Sequence[str], choice: Choice
 ) -> Iterator[tuple[Verified, list[Finding]]]:
     for chosen in opened:
-        examination = Examination(chosen, seed, choice.progress)
+        examination = DeviceTrial(chosen, seed, choice.progress)
         peers = [other.device.index for other in opened if other is not chosen]
         verified = Verified(chosen.device, tuple(examination.trials(peers, only)))
         findings = list(rules.of_trials(verified))

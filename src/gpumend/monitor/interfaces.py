@@ -31,21 +31,21 @@ class CardStatus(NamedTuple):
     uses_host_memory: bool = False  # it has none of its own to report
 
 
-class Answer(NamedTuple):
+class SensorAnswer(NamedTuple):
     cards: Sequence[CardStatus] = ()
     driver: str | None = None  # its version
     failure: str | None = None  # why readings do not come
 
 
-class Source:
+class SensorSource:
     """Tells of some cards. It is read in a thread of its own, so it may hang."""
 
-    def read(self) -> Answer:
+    def read(self) -> SensorAnswer:
         raise NotImplementedError
 
-    def unanswered(self, seconds: float) -> Answer:
+    def unanswered(self, seconds: float) -> SensorAnswer:
         """Gives what stands in for a reading that has not come within that time."""
-        return Answer()
+        return SensorAnswer()
 
     def close(self) -> None:
         pass
@@ -58,7 +58,7 @@ class VendorSensors:
     has_library = False  # its cards are read by `library`, and not by the system
     modules: tuple[str, ...] = ()  # the kernel drivers whose files `files` understands
 
-    def library(self, watched: Watched) -> Source | None:
+    def library(self, watched: Watched) -> SensorSource | None:
         """Gives a source for all of the vendor's cards, or None if there can be none to read."""
         return None
 
@@ -79,7 +79,7 @@ class HostMemory(NamedTuple):
 class SystemSensors:
     """Reads what an operating system itself tells of cards and processes."""
 
-    def sources(self, watched: Watched, vendors: Mapping[str, VendorSensors]) -> list[Source]:
+    def sources(self, watched: Watched, vendors: Mapping[str, VendorSensors]) -> list[SensorSource]:
         """`vendors` has the part of each card, by slot."""
         return []
 

@@ -14,9 +14,9 @@ from gpumend.model.machine import Gpu, KfdNode
 from gpumend.model.names import System
 from gpumend.model.readings import Reading
 from gpumend.monitor.interfaces import (
-    Answer,
     CardStatus,
-    Source,
+    SensorAnswer,
+    SensorSource,
     SystemSensors,
     VendorSensors,
     Watched,
@@ -34,10 +34,10 @@ def system_sensors() -> SystemSensors:
 class _Background:
     """Reads a source in a thread. While one reading is stuck, none is begun or waited for."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SensorSource) -> None:
         self.source = source
         self._thread: threading.Thread | None = None
-        self._answer: Answer | None = None
+        self._answer: SensorAnswer | None = None
         self._is_late = False
 
     def begin(self) -> None:
@@ -49,7 +49,7 @@ class _Background:
     def _run(self) -> None:
         self._answer = self.source.read()
 
-    def end(self, started: float, seconds: float) -> Answer:
+    def end(self, started: float, seconds: float) -> SensorAnswer:
         if self._thread and not self._is_late:
             self._thread.join(max(0, started + seconds - time.monotonic()))
         answer, self._answer = self._answer, None
@@ -78,7 +78,7 @@ class Sources:
         self._threads = [_Background(source) for source in sources]
         self._gpus = watched.gpus
 
-    def read(self, seconds: float) -> Answer:
+    def read(self, seconds: float) -> SensorAnswer:
         """Gives every watched card in its place, and after them any that a driver has added."""
         started = time.monotonic()
         for thread in self._threads:
@@ -90,7 +90,7 @@ class Sources:
                 slot = card.gpu.slot
                 told[slot] = _merged(told[slot], card) if slot in told else card
         untold = {gpu.slot: CardStatus(gpu, "no-driver") for gpu in self._gpus}
-        return Answer(
+        return SensorAnswer(
             list({**untold, **told}.values()),
             next((answer.driver for answer in answers if answer.driver), None),
             next((answer.failure for answer in answers if answer.failure), None),

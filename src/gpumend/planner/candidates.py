@@ -17,7 +17,7 @@ from gpumend.planner.pins import Pin, pin
 from gpumend.planner.request import Driver, ProgramRequirement, Request, card_name
 
 
-class Stage(IntEnum):
+class Hurdle(IntEnum):
     """What a build can fail on. The later the stage, the nearer it came to serving."""
 
     SYSTEM = auto()
@@ -33,7 +33,7 @@ class Stage(IntEnum):
 class Rejection(Exception):
     """Why a build does not serve a request."""
 
-    def __init__(self, stage: Stage, text: str) -> None:
+    def __init__(self, stage: Hurdle, text: str) -> None:
         super().__init__(text)
         self.stage, self.text = stage, text
 
@@ -57,7 +57,7 @@ class Cost(NamedTuple):
     defect: bool = False
 
 
-class Override(NamedTuple):
+class OverrideVariable(NamedTuple):
     """A variable that makes the cards pose as a target that a build has code for."""
 
     variable: str
@@ -88,7 +88,7 @@ class Candidate(NamedTuple):
     version: str
     published: Published | None = None
     recipe: Recipe | None = None
-    override: Override | None = None
+    override: OverrideVariable | None = None
     drivers: Drivers | None = None
     companions: tuple[tuple[str, str], ...] = ()  # names and versions
     warnings: tuple[str, ...] = ()
@@ -144,7 +144,7 @@ class Candidate(NamedTuple):
     def lacks_code(self, card: Card) -> Rejection:
         held = ", ".join(self.build.archs) or "nothing that its toolkit can compile"
         text = f"{self} has no code for the {card_name(card)}: it holds {held}"
-        return Rejection(Stage.CARD, text)
+        return Rejection(Hurdle.CARD, text)
 
 
 def is_library_wheel(name: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from gpumend.knowledge import builds
 from gpumend.knowledge.builds import Build, Libraries
 from gpumend.model.versions import release
-from gpumend.planner.candidates import Candidate, Rejection, Stage
+from gpumend.planner.candidates import Candidate, Hurdle, Rejection
 from gpumend.planner.pins import pin
 from gpumend.planner.request import Request
 
@@ -17,13 +17,13 @@ def judge(candidate: Candidate, request: Request) -> Candidate:
     candidate = request.vendor_planning.judge(candidate, request)
     build, drivers = candidate.build, candidate.drivers
     if request.default_index_only and not build.pypi:
-        raise Rejection(Stage.INDEX, f"{candidate} is not on PyPI")
+        raise Rejection(Hurdle.INDEX, f"{candidate} is not on PyPI")
     _check_python(candidate, request)
     _check_glibc(candidate, request)
     companions = _companions(candidate, request)
     _check_packages(candidate, request)
     if drivers and drivers.obstacle:
-        raise Rejection(Stage.DRIVER, drivers.obstacle)
+        raise Rejection(Hurdle.DRIVER, drivers.obstacle)
     cost = candidate.cost._replace(
         by_hand=bool(candidate.recipe or build.manual),
         new_driver=needs_other_driver(candidate, request),
@@ -48,7 +48,7 @@ def _check_system(candidate: Candidate, request: Request) -> None:
     system = request.system_planning
     if candidate.build.vendor != request.vendor or candidate.build.os != system.wheels:
         raise Rejection(
-            Stage.SYSTEM,
+            Hurdle.SYSTEM,
             f"{candidate.requirement} has no {request.vendor_planning.stack} build for "
             f"{system.native_title or system.title}",
         )
@@ -66,7 +66,7 @@ def _check_backend(candidate: Candidate) -> None:
     )
     offered = ", ".join(dict.fromkeys(backends))
     text = f"{name} {candidate.version} is built for {offered}, not {wanted}"
-    raise Rejection(Stage.BACKEND, text)
+    raise Rejection(Hurdle.BACKEND, text)
 
 
 def _check_python(candidate: Candidate, request: Request) -> None:
@@ -76,7 +76,9 @@ def _check_python(candidate: Candidate, request: Request) -> None:
     is_range = len(pythons) > 1 and release(pythons[0])[0] == release(pythons[-1])[0]
     span = f"{pythons[0]} to {pythons[-1]}" if is_range else ", ".join(pythons)
     verb = "builds" if candidate.recipe else "has wheels"
-    raise Rejection(Stage.PYTHON, f"{candidate} {verb} for Python {span}, not for {request.python}")
+    raise Rejection(
+        Hurdle.PYTHON, f"{candidate} {verb} for Python {span}, not for {request.python}"
+    )
 
 
 def _check_glibc(candidate: Candidate, request: Request) -> None:
@@ -85,7 +87,7 @@ def _check_glibc(candidate: Candidate, request: Request) -> None:
     glibc = request.host.glibc
     if glibc and record and release(record.glibc) > release(glibc):
         text = f"{candidate} needs glibc {record.glibc}, and this system has {glibc}"
-        raise Rejection(Stage.PYTHON, text)
+        raise Rejection(Hurdle.PYTHON, text)
 
 
 def _companions(candidate: Candidate, request: Request) -> tuple[tuple[str, str], ...]:
@@ -95,11 +97,11 @@ def _companions(candidate: Candidate, request: Request) -> tuple[tuple[str, str]
         if version is None:
             own = program.companion(name, candidate)
             instead = f"goes with {name} {own}, not {specifier}" if own else f"has no {name}"
-            raise Rejection(Stage.COMPANION, f"{program.name} {candidate.version} {instead}")
+            raise Rejection(Hurdle.COMPANION, f"{program.name} {candidate.version} {instead}")
         pythons = program.published(name)[version].pythons(candidate.build.os)
         if request.python and pythons and request.python not in pythons:
             text = f"{name} {version} has no wheel for Python {request.python}"
-            raise Rejection(Stage.COMPANION, text)
+            raise Rejection(Hurdle.COMPANION, text)
         found.append((name, version))
     return tuple(found)
 
@@ -111,8 +113,8 @@ def _check_packages(candidate: Candidate, request: Request) -> None:
         theirs = pin(line)
         constrains_it = theirs.name == candidate.build.package and line in request.constraints
         if constrains_it and not theirs.accepts(candidate.version):
-            raise Rejection(Stage.PACKAGES, f"{candidate} does not meet your constraint {theirs}")
+            raise Rejection(Hurdle.PACKAGES, f"{candidate} does not meet your constraint {theirs}")
         for own in own_pins:
             if own.clashes_with(theirs):
                 text = f"{candidate} needs {own}, and you ask for {theirs}"
-                raise Rejection(Stage.PACKAGES, text)
+                raise Rejection(Hurdle.PACKAGES, text)

@@ -14,7 +14,7 @@ from gpumend.knowledge.targets import runs
 from gpumend.model import requirements
 from gpumend.model.code import sm_number
 from gpumend.model.versions import dotted, release
-from gpumend.planner.candidates import Candidate, Rejection, Stage, candidates, library_source
+from gpumend.planner.candidates import Candidate, Hurdle, Rejection, candidates, library_source
 from gpumend.planner.newer import is_beyond_tables
 from gpumend.planner.request import ProgramRequirement, Request, card_name
 from gpumend.planner.solver import Shortlist, conflict
@@ -32,11 +32,11 @@ def _nearest_rejections(rejected: list[tuple[Candidate, Rejection]]) -> list[str
     best, furthest = max(rejected, key=lambda pair: pair[1].stage)
     same_release = [why for candidate, why in rejected if candidate.version == best.version]
     texts = [why.text for why in same_release if why.stage is furthest.stage]
-    if furthest.stage is Stage.PYTHON:
+    if furthest.stage is Hurdle.PYTHON:
         texts = texts[:1]
-    if furthest.stage in (Stage.INDEX, Stage.DRIVER):
-        texts += [why.text for why in same_release if why.stage is Stage.CARD]
-    built_here = [release(c.version) for c, why in rejected if why.stage is not Stage.SYSTEM]
+    if furthest.stage in (Hurdle.INDEX, Hurdle.DRIVER):
+        texts += [why.text for why in same_release if why.stage is Hurdle.CARD]
+    built_here = [release(c.version) for c, why in rejected if why.stage is not Hurdle.SYSTEM]
     newest, _ = rejected[0]
     if built_here and max(built_here) < release(newest.version):
         texts.append(
@@ -84,7 +84,7 @@ def why_none(request: Request, shortlists: Sequence[Shortlist]) -> list[str]:
         else:
             reasons.append(_unpublished(requirement, request))
     stages = {why.stage for found in shortlists for _, why in found.rejected}
-    if reasons and Stage.CARD in stages:
+    if reasons and Hurdle.CARD in stages:
         reasons += vendor.dead_ends(request)
     if not reasons:
         reasons = list(_conflicts(shortlists)) or ["No choice of builds suits all of them at once"]
@@ -105,7 +105,7 @@ def _why_not_obvious(
         if is_newer and (clash := _first_conflict(rival, others)):
             return f"Not a newer {candidate.program.name}: {clash}."
     rivals: list[tuple[Candidate, str | None]] = [(rival, None) for rival in found.accepted]
-    beside_the_point = (Stage.SYSTEM, Stage.BACKEND, Stage.COMPANION)
+    beside_the_point = (Hurdle.SYSTEM, Hurdle.BACKEND, Hurdle.COMPANION)
     rivals += [(c, why.text) for c, why in found.rejected if why.stage not in beside_the_point]
     rival, fault = max(rivals, key=lambda r: (release(r[0].version), r[0].build.pypi, not r[1]))
     if (rival.version, rival.build) == (candidate.version, candidate.build):

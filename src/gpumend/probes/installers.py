@@ -111,7 +111,8 @@ def _uv_tables(variables: Mapping[str, str]) -> list[dict[str, Any]]:
 def _listed(table: Mapping[str, Any], key: str, kind: type) -> list[Any]:
     """Lists a key's value or values, less any of another type, which uv refuses."""
     value = table.get(key)
-    return [x for x in (value if isinstance(value, list) else [value]) if isinstance(x, kind)]
+    values = value if isinstance(value, list) else [value]
+    return [item for item in values if isinstance(item, kind)]
 
 
 def uv_settings(variables: Mapping[str, str]) -> UvSettings:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Mapping
 
 from gpumend import slashes
+from gpumend.knowledge.package_contents import program_variables
 from gpumend.model.facts import JOB_VARIABLES, Variable
 from gpumend.probes.reader import Reader
 
@@ -23,11 +24,9 @@ NAMES = (
     "ROCM_PATH",
     "HIP_PATH",
     "HSA_OVERRIDE_GFX_VERSION",
-    "JAX_PLATFORMS",
     "LD_LIBRARY_PATH",
     "LD_PRELOAD",
     "GLIBC_TUNABLES",
-    "PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK",
     "XLA_FLAGS",
     *JOB_VARIABLES,
     "SLURM_JOB_GPUS",
@@ -36,10 +35,11 @@ NAMES = (
 
 
 def read_variables(variables: Mapping[str, str]) -> tuple[Variable, ...]:
+    recorded = {*NAMES, *program_variables()}
     return tuple(
         Variable(name, value)
         for name, value in sorted(variables.items())
-        if name in NAMES or name.startswith("HSA_OVERRIDE_GFX_VERSION_")
+        if name in recorded or name.startswith("HSA_OVERRIDE_GFX_VERSION_")
     )
 
 

@@ -31,6 +31,8 @@ def why_roll_back(
     finding = repair.finding
     if lost := {f.name for f in before.facts.frameworks} - {f.name for f in after.facts.frameworks}:
         return f"it removed {min(lost)}"
+    if repairs.is_unjudged(before.report, after.report):
+        return "one of gpumend's own rules failed on the result, which is worth reporting"
     if harm := repairs.harm(before.report, after.report, [finding.framework]):
         return f"it brought a new fault: {harm.summary.rstrip('.')}"
     if repairs.why_not_restart(repair, after.facts) or repairs.is_unbuilt(finding, after.report):

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from gpumend.diagnose.explain.contexts import allowed, contexts_of
 from gpumend.diagnose.explain.deductions import deduce
-from gpumend.diagnose.explain.ranking import Candidate, candidates
+from gpumend.diagnose.explain.ranking import Suspect, candidates
 from gpumend.knowledge import tables
 from gpumend.knowledge.causes import causes
 from gpumend.model.causes import Cause
@@ -60,7 +60,7 @@ def conclude(log: Log, here: Report | None = None) -> Explanation:
     )
 
 
-def _reranked(ranked: list[Candidate], here: Report) -> list[Candidate]:
+def _reranked(ranked: list[Suspect], here: Report) -> list[Suspect]:
     """Drops, or moves to the back, the causes that `check` would have seen and did not."""
     if here.verdict != "no-gpu":
         ranked = [candidate for candidate in ranked if candidate.cause != Cause.GPU_ABSENT]
@@ -74,7 +74,7 @@ def _reranked(ranked: list[Candidate], here: Report) -> list[Candidate]:
 
 
 def _errors(
-    log: Log, here: Report | None, ranked: list[Candidate], contexts: set[Context]
+    log: Log, here: Report | None, ranked: list[Suspect], contexts: set[Context]
 ) -> tuple[list[Finding], bool]:
     """Gives the likeliest faults, and whether the first of them is settled."""
     leads = {c.cause: _Lead(c.score, _finding(c), c.alone and c.score >= _SETTLES) for c in ranked}
@@ -103,7 +103,7 @@ def _errors(
 
 
 def _from_facts(
-    log: Log, here: Report | None, ranked: list[Candidate], contexts: set[Context]
+    log: Log, here: Report | None, ranked: list[Suspect], contexts: set[Context]
 ) -> Iterator[tuple[float, Finding]]:
     """Yields what the rules find, in their order, scored by how well the symptoms agree."""
     suspected = {c.cause for c in ranked if c.score >= ranked[0].score - _NEAR}
@@ -133,13 +133,13 @@ def _bears_out(finding: Finding, suspected: set[Cause]) -> bool:
     return matters and _is_among(finding.id, suspected)
 
 
-def _is_doubtful(candidate: Candidate) -> bool:
+def _is_doubtful(candidate: Suspect) -> bool:
     """Any fault of this machine explains a vague message, or an ambiguous one about the machine."""
     about_machine = causes()[candidate.cause].link in _MACHINE_LINKS
     return candidate.score < _SPECIFIC or (about_machine and not candidate.alone)
 
 
-def _disproved(finding: Finding, contexts: set[Context], ranked: list[Candidate]) -> bool:
+def _disproved(finding: Finding, contexts: set[Context], ranked: list[Suspect]) -> bool:
     # A program says that it has finished after failures too, but those leave symptoms.
     if Circumstance.FINISHED in contexts and not ranked:
         return True
@@ -155,7 +155,7 @@ def general_fix(cause: Cause) -> tuple[Step, ...]:
     return (Step(causes()[cause].fix.rstrip(".")),)
 
 
-def _finding(candidate: Candidate) -> Finding:
+def _finding(candidate: Suspect) -> Finding:
     quotes = sorted(symptom.quote for symptom in candidate.symptoms[:3])
     evidence = tuple(dict.fromkeys(map(str, quotes)))
     if note := candidate.symptoms[0].meaning.note:

@@ -24,7 +24,7 @@ _CORROBORATION = 0.4
 _NEVER_SURVIVED = 8  # the weight from which a message counts although the GPU worked after it
 
 
-class Candidate(NamedTuple):
+class Suspect(NamedTuple):
     cause: Cause
     score: float
     symptoms: tuple[Symptom, ...]  # strongest first
@@ -43,7 +43,7 @@ class _Support(NamedTuple):
     alone: bool
 
 
-def candidates(log: Log, contexts: set[Context]) -> list[Candidate]:
+def candidates(log: Log, contexts: set[Context]) -> list[Suspect]:
     """Ranks the causes. Of two equals the earlier leads, since results come after causes."""
     support: dict[Cause, list[_Support]] = {}
     for symptom in _distinct(s for s in log.symptoms if _relevant(log, s)):
@@ -55,14 +55,14 @@ def candidates(log: Log, contexts: set[Context]) -> list[Candidate]:
     return sorted(found, key=lambda c: (-round(c.score, 3), c.symptoms[0].quote.line))
 
 
-def _candidate(cause: Cause, entries: list[_Support]) -> Candidate:
+def _candidate(cause: Cause, entries: list[_Support]) -> Suspect:
     entries = sorted(entries, key=lambda entry: -entry.score)
     symptoms = tuple(entry.symptom for entry in entries)
     meanings = {symptom.meaning for symptom in symptoms if symptom.meaning.weight > HARMLESS}
     others = max(len(meanings) - 1, 0)
     score = entries[0].score + _CORROBORATION * min(others, 2)
     # A root cause gains nothing from its own results.
-    return Candidate(cause, min(score, ROOT_CAUSE), symptoms, entries[0].alone)
+    return Suspect(cause, min(score, ROOT_CAUSE), symptoms, entries[0].alone)
 
 
 def _relevant(log: Log, symptom: Symptom) -> bool:

@@ -34,7 +34,8 @@ class Imports:
         """Finds the module's file, and the folders of its submodules."""
         parent, _, name = module.rpartition(".")
         portions = []
-        for folder in self._find(parent)[1] if parent else self._top:
+        folders = self._find(parent)[1] if parent else self._top
+        for folder in folders:
             if name in self._entries(folder).get(name, ()):
                 portions.append(f"{folder}/{name}")
                 if file := self._file(portions[-1], "__init__"):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from gpumend.model.machine import Gpu, KfdNode
 from gpumend.model.monitor import GpuProcess
-from gpumend.monitor.interfaces import Answer, CardStatus, Source, VendorSensors
+from gpumend.monitor.interfaces import CardStatus, SensorAnswer, SensorSource, VendorSensors
 from gpumend.probes.reader import Reader
 
 _SEARCH_EVERY = 5.0  # seconds; it takes a look at every descriptor of every process
@@ -62,7 +62,7 @@ def load_between(old: Client, new: Client, seconds: float) -> float:
     return 100 * max(shares)
 
 
-class Clients(Source):
+class Clients(SensorSource):
     """Only root sees other users' descriptors, but a vendor's driver may tell of everyone's."""
 
     def __init__(
@@ -105,7 +105,7 @@ class Clients(Source):
         self._last, self._read = seen, now
         return found
 
-    def read(self) -> Answer:
+    def read(self) -> SensorAnswer:
         reader = Reader()
         found = self._from_descriptors(reader)
         cards = []
@@ -117,7 +117,7 @@ class Clients(Source):
                 processes[pid] = replace(old, memory_bytes=max(size, old.memory_bytes or 0))
             active = tuple(p for p in processes.values() if p.memory_bytes or p.load_percent)
             cards.append(CardStatus(gpu, processes=active))
-        return Answer(cards)
+        return SensorAnswer(cards)
 
 
 @lru_cache(256)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpumend.diagnose.system_commands import Distribution, DriverPackage, SystemCommands
+from gpumend.diagnose.system_commands import DriverPackage, HostCommands, SystemCommands
 from gpumend.knowledge.tables import rows
 from gpumend.model.actions import Command
 from gpumend.model.machine import Host
@@ -17,7 +17,7 @@ def _row(section: str, ids: tuple[str, ...]) -> dict[str, Any]:
     return next((row for name in ids for row in rows(_TABLE, section) if name in row["ids"]), {})
 
 
-class LinuxDistribution(Distribution):
+class LinuxDistribution(HostCommands):
     def __init__(self, host: Host) -> None:
         self._ids = ids = host.distribution_ids
         self._row = {**_row("recovery", ids), **_row("commands", ids)}
@@ -79,7 +79,7 @@ class LinuxDistribution(Distribution):
 
 
 class LinuxCommands(SystemCommands):
-    def distribution(self, host: Host) -> Distribution:
+    def distribution(self, host: Host) -> HostCommands:
         return LinuxDistribution(host)
 
     def distribution_names(self) -> list[str]:

@@ -8,10 +8,10 @@ from dataclasses import replace
 from gpumend.model.machine import Gpu, KfdNode
 from gpumend.model.monitor import GpuProcess, State
 from gpumend.monitor.interfaces import (
-    Answer,
     CardStatus,
     HostMemory,
-    Source,
+    SensorAnswer,
+    SensorSource,
     SystemSensors,
     VendorSensors,
     Watched,
@@ -21,7 +21,7 @@ from gpumend.probes.reader import Reader
 from gpumend.systems.linux import clients
 
 
-class _CardFiles(Source):
+class _CardFiles(SensorSource):
     def __init__(
         self, gpu: Gpu, vendor: VendorSensors, node: KfdNode | None, is_onlooker: bool
     ) -> None:
@@ -42,28 +42,28 @@ class _CardFiles(Source):
             return "gone"
         return "ok"
 
-    def read(self) -> Answer:
+    def read(self) -> SensorAnswer:
         reader = Reader()
         if self._is_onlooker and (state := self._state(reader)) != "ok":
-            return Answer([CardStatus(self._gpu, state)])
+            return SensorAnswer([CardStatus(self._gpu, state)])
         width, speed = this_system().pcie_link(reader, self._gpu.slot)
         reading = replace(self._read_sensors(reader), pcie_width=width, pcie_gt_per_s=speed)
-        return Answer([CardStatus(self._gpu, "ok", reading)])
+        return SensorAnswer([CardStatus(self._gpu, "ok", reading)])
 
-    def unanswered(self, seconds: float) -> Answer:
+    def unanswered(self, seconds: float) -> SensorAnswer:
         """A wedged driver blocks whoever reads its files."""
         card = CardStatus(self._gpu, "not-answering")
-        return Answer([card], failure="the kernel's sensor files do not answer")
+        return SensorAnswer([card], failure="the kernel's sensor files do not answer")
 
 
 class LinuxSensors(SystemSensors):
-    def sources(self, watched: Watched, vendors: Mapping[str, VendorSensors]) -> list[Source]:
+    def sources(self, watched: Watched, vendors: Mapping[str, VendorSensors]) -> list[SensorSource]:
         nodes = {node.slot: node for node in watched.kfd if node.slot}
         gpus = watched.gpus
         # A card under load is awake, so its link is read here even if a library tells the rest.
         if watched.is_onlooker:
             gpus = [gpu for gpu in gpus if not vendors[gpu.slot].has_library]
-        found: list[Source] = [
+        found: list[SensorSource] = [
             _CardFiles(gpu, vendors[gpu.slot], nodes.get(gpu.slot), watched.is_onlooker)
             for gpu in gpus
         ]

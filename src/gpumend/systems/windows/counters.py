@@ -9,7 +9,7 @@ from contextlib import suppress
 from gpumend.model.machine import Gpu
 from gpumend.model.monitor import GpuProcess
 from gpumend.model.readings import Reading
-from gpumend.monitor.interfaces import Answer, CardStatus, Source
+from gpumend.monitor.interfaces import CardStatus, SensorAnswer, SensorSource
 
 _PATHS = (
     r"\GPU Engine(*)\Utilization Percentage",
@@ -53,7 +53,7 @@ def _without_readings(gpu: Gpu) -> CardStatus:
     return CardStatus(gpu, "ok" if gpu.module else "no-driver")
 
 
-class Counters(Source):
+class Counters(SensorSource):
     def __init__(self, gpus: Sequence[Gpu]) -> None:
         from gpumend import win32
 
@@ -76,9 +76,9 @@ class Counters(Source):
         reading, processes = interpret(live, gpu.memory_total, counters)
         return _without_readings(gpu)._replace(reading=reading, processes=tuple(processes))
 
-    def read(self) -> Answer:
+    def read(self) -> SensorAnswer:
         counters = self._query.read()
-        return Answer([self._status(gpu, counters) for gpu in self._gpus])
+        return SensorAnswer([self._status(gpu, counters) for gpu in self._gpus])
 
-    def unanswered(self, seconds: float) -> Answer:
-        return Answer([_without_readings(gpu) for gpu in self._gpus])
+    def unanswered(self, seconds: float) -> SensorAnswer:
+        return SensorAnswer([_without_readings(gpu) for gpu in self._gpus])

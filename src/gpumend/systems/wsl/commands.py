@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from gpumend.diagnose.system_commands import Distribution, SystemCommands, commands_of
+from gpumend.diagnose.system_commands import HostCommands, SystemCommands, commands_of
 from gpumend.model.findings import Step
 from gpumend.model.machine import Host
 from gpumend.model.names import System, Vendor
 
 
 class WslCommands(SystemCommands):
-    def distribution(self, host: Host) -> Distribution:
+    def distribution(self, host: Host) -> HostCommands:
         return commands_of(System.LINUX).distribution(host)
 
     def distribution_names(self) -> list[str]:

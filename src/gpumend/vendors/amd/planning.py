@@ -18,7 +18,7 @@ from gpumend.model.names import System, Vendor
 from gpumend.model.plan import Stack
 from gpumend.model.versions import dotted, release
 from gpumend.planner import steps
-from gpumend.planner.candidates import Candidate, Cost, Override, Rejection, Risk, Stage
+from gpumend.planner.candidates import Candidate, Cost, Hurdle, OverrideVariable, Rejection, Risk
 from gpumend.planner.interfaces import VendorPlan, VendorPlanning
 from gpumend.planner.judging import has_toolkit
 from gpumend.planner.reasons import has_code
@@ -113,10 +113,10 @@ def _check_under_wsl(build: Build, cards: Sequence[Card]) -> None:
     wsl = rows(_WSL_TABLE, "wsl")[0]
     if not build.index or build.toolkit < release(wsl["from_rocm"]):
         text = f"Under WSL 2, only AMD's own torch from ROCm {wsl['from_rocm']} is planned"
-        raise Rejection(Stage.SYSTEM, text)
+        raise Rejection(Hurdle.SYSTEM, text)
     for card in cards:
         if card.arch not in wsl["targets"]:
-            raise Rejection(Stage.CARD, f"ROCm under WSL 2 does not support the {card_name(card)}")
+            raise Rejection(Hurdle.CARD, f"ROCm under WSL 2 does not support the {card_name(card)}")
 
 
 def _for_all_cards(override: rocm.Override, cards: Sequence[Card]) -> rocm.Override | None:
@@ -138,7 +138,7 @@ def _for_all_cards(override: rocm.Override, cards: Sequence[Card]) -> rocm.Overr
 
 def _under_override(candidate: Candidate, override: rocm.Override) -> Candidate:
     candidate = candidate._replace(
-        override=Override(_VARIABLE, override.value, override.pose, str(override.status))
+        override=OverrideVariable(_VARIABLE, override.value, override.pose, str(override.status))
     )
     if override.status == "sound":
         return candidate._replace(cost=Cost(Risk.SOUND_OVERRIDE))

@@ -11,7 +11,7 @@ from gpumend.model.names import System, Vendor
 from gpumend.model.plan import Stack
 from gpumend.model.versions import dotted, release
 from gpumend.planner import steps
-from gpumend.planner.candidates import Candidate, Rejection, Stage
+from gpumend.planner.candidates import Candidate, Hurdle, Rejection
 from gpumend.planner.interfaces import VendorPlan, VendorPlanning
 from gpumend.planner.request import Request
 
@@ -30,10 +30,10 @@ class IntelPlanning(VendorPlanning):
             if not firsts:
                 system = request.system_planning.title
                 text = f"{program.title} does not support the {card.name} on {system}"
-                raise Rejection(Stage.SYSTEM, text)
+                raise Rejection(Hurdle.SYSTEM, text)
             if release(candidate.version) < min(firsts):
                 text = f"{program.title} supports the {card.name} from {dotted(min(firsts))}"
-                raise Rejection(Stage.CARD, text)
+                raise Rejection(Hurdle.CARD, text)
         return candidate
 
     def complete(self, chosen: Sequence[Candidate], request: Request) -> VendorPlan:

@@ -16,8 +16,8 @@ from gpumend.planner.candidates import (
     Candidate,
     Cost,
     Drivers,
+    Hurdle,
     Rejection,
-    Stage,
     library_source,
     provider,
 )
@@ -139,7 +139,7 @@ def _check_code(candidate: Candidate, card: Card) -> None:
         raise candidate.lacks_code(card)
     if (sm_number(arch) or 0) < build.min_sm:
         text = f"{candidate} needs sm_{build.min_sm} or later, unlike the {card_name(card)}"
-        raise Rejection(Stage.CARD, text)
+        raise Rejection(Hurdle.CARD, text)
 
 
 def _tolerable_defects(candidate: Candidate, card: Card) -> list[str]:
@@ -152,7 +152,7 @@ def _tolerable_defects(candidate: Candidate, card: Card) -> list[str]:
     warnings = []
     for defect in defects.matching(candidate.program.name, versions):
         if defect.severity == "error":
-            raise Rejection(Stage.CARD, f"{candidate} {defect.effect}")
+            raise Rejection(Hurdle.CARD, f"{candidate} {defect.effect}")
         warnings.append(f"{candidate} {defect.effect}.")
     return warnings
 
@@ -161,11 +161,11 @@ def _check_libraries(candidate: Candidate, card: Card) -> None:
     cuda, cudnn = candidate.library_cuda, candidate.build.cudnn
     if not nvidia.libraries_serve(cuda, card.arch or ""):
         text = f"{candidate} needs CUDA {dotted(cuda)}, which cannot serve the {card_name(card)}"
-        raise Rejection(Stage.CARD, text)
+        raise Rejection(Hurdle.CARD, text)
     dropped = nvidia.first_cudnn_without(card.arch)
     if dropped and release(cudnn) >= release(dropped):
         text = f"{candidate} needs cuDNN {cudnn}, which dropped the {card_name(card)}"
-        raise Rejection(Stage.CARD, text)
+        raise Rejection(Hurdle.CARD, text)
 
 
 def _drivers(candidate: Candidate, least: Release, request: Request) -> Drivers:

@@ -13,7 +13,13 @@ from gpumend.model.machine import Gpu
 from gpumend.model.monitor import GpuProcess, Instance, State
 from gpumend.model.names import Vendor
 from gpumend.model.readings import Reading
-from gpumend.monitor.interfaces import Answer, CardStatus, Source, VendorSensors, Watched
+from gpumend.monitor.interfaces import (
+    CardStatus,
+    SensorAnswer,
+    SensorSource,
+    VendorSensors,
+    Watched,
+)
 from gpumend.probes.reader import Reader
 from gpumend.vendors.nvidia.child import sysfs_slot
 from gpumend.vendors.nvidia.on_demand import would_load_a_module
@@ -47,23 +53,23 @@ def _status(gpu: Gpu, values: dict[str, Any]) -> CardStatus:
     )
 
 
-class _Nvml(Source):
+class _Nvml(SensorSource):
     def __init__(self, gpus: list[Gpu], watched: Watched) -> None:
         self._gpus = {gpu.slot: gpu for gpu in gpus}
         self._watched = watched
         self._seen: set[str] = set()  # the slots that NVML has ever listed
         self._child: Child | None = None
         self._failed_at = -_RETRY_AFTER
-        self._last_failure = Answer()
+        self._last_failure = SensorAnswer()
 
-    def _all(self, state: State, failure: str | None = None) -> Answer:
+    def _all(self, state: State, failure: str | None = None) -> SensorAnswer:
         gpus = list(self._gpus.values())  # a reading that is late may still add one
-        return Answer([CardStatus(gpu, state) for gpu in gpus], failure=failure)
+        return SensorAnswer([CardStatus(gpu, state) for gpu in gpus], failure=failure)
 
-    def unanswered(self, seconds: float) -> Answer:
+    def unanswered(self, seconds: float) -> SensorAnswer:
         return self._all("not-answering", f"NVML: no answer within {seconds:g} s")
 
-    def read(self) -> Answer:
+    def read(self) -> SensorAnswer:
         try:
             if self._child is None or self._child.is_closed:
                 # A child that is stuck in the driver cannot be killed, and gets no successor.
@@ -86,7 +92,7 @@ class _Nvml(Source):
             _status(gpu, listed[slot]) if slot in listed else CardStatus(gpu, self._unlisted(gpu))
             for slot, gpu in self._gpus.items()
         ]
-        return Answer(cards, reply["driver"])
+        return SensorAnswer(cards, reply["driver"])
 
     def _unlisted(self, gpu: Gpu) -> State:
         """The bus shows all the host's cards, and NVML only those that may be used."""
@@ -118,7 +124,7 @@ class NvidiaSensors(VendorSensors):
     colour = "green"
     has_library = True
 
-    def library(self, watched: Watched) -> Source | None:
+    def library(self, watched: Watched) -> SensorSource | None:
         gpus = [gpu for gpu in watched.gpus if gpu.vendor == Vendor.NVIDIA]
         # Under WSL and in some sandboxes, only NVML knows of the cards.
         if gpus or not watched.gpus or Reader().exists("/dev/dxg"):
