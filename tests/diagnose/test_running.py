@@ -4,6 +4,7 @@ import pytest
 
 from gpumend.diagnose import software_rules
 from gpumend.diagnose.diagnose import diagnose, diagnose_software
+from gpumend.diagnose.repairs import has_helped
 from gpumend.diagnose.running import FAILED_RULE, FAILURE
 from gpumend.diagnose.stages import Stage
 from gpumend.knowledge.cards import by_name
@@ -65,3 +66,11 @@ def test_a_fault_in_what_the_rules_share_is_reported_too(monkeypatch, method):
     report = diagnose(HEALTHY)
     assert report.verdict == "unknown"
     assert report.summary.startswith(FAILURE)
+
+
+def test_a_fault_whose_rule_now_raises_is_not_called_repaired(monkeypatch):
+    facts = nvidia("sm_86", environment=environment(torch(backend="cpu")))
+    before = diagnose(facts)
+    assert has_helped(before.findings[0], before, diagnose(HEALTHY))
+    monkeypatch.setitem(software_rules.STAGES, Stage.BUILD, (raises,))
+    assert not has_helped(before.findings[0], before, diagnose(facts))

@@ -66,6 +66,10 @@ def program_in(distribution: str) -> str | None:
     return match.lastgroup if match else None
 
 
+def program_variables() -> tuple[str, ...]:
+    return _listed("variables")
+
+
 def bears_on_gpus(distribution: str) -> bool:
     return _known_packages().fullmatch(distribution) is not None
 
