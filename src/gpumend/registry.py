@@ -28,7 +28,14 @@ if TYPE_CHECKING:
     from gpumend.repair.interfaces import SystemRepairs
     from gpumend.zluda.interfaces import ProgramOnZluda
 
-PROGRAMS = ("torch", "tensorflow", "jax", "onnxruntime", "cupy")  # each by the name that imports it
+# Each program has the name that imports it. Where one has to be chosen, the first is preferred.
+PROGRAMS = (
+    "torch",
+    "tensorflow",
+    "jax",
+    "onnxruntime",
+    "cupy",
+)
 VENDORS = tuple(Vendor)
 SYSTEMS = tuple(System)
 

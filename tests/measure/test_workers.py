@@ -31,6 +31,17 @@ def test_a_program_with_no_worker_is_refused(verb):
 
 def test_verify_says_which_program_it_passes_over():
     machine = {"gpus": ["rtx4090"], "driver": "580.95.05", "quirks": ["COMPUTE"]}
-    said = script({**machine, "env": "onnxruntime-cpu"}, "gpumend verify --only matmul 2>&1")
-    assert "onnxruntime is passed over, since gpumend cannot compute with it." in said
+    said = script({**machine, "env": "cupy"}, "gpumend verify --only matmul 2>&1")
+    assert "cupy is passed over, since gpumend cannot compute with it." in said
     assert "1 result computed on the GPU is right" in said
+
+
+def test_a_sound_card_does_not_make_a_broken_program_ready():
+    machine = {"gpus": ["rtx4090"], "driver": "580.95.05", "quirks": ["COMPUTE"]}
+    script(
+        {**machine, "env": "onnxruntime-cpu"},
+        """
+        ends 1 framework.cpu-build gpumend verify --only matmul
+        ends 0 'on the GPU is right' gpumend verify --only matmul --framework ptx
+        """,
+    )

@@ -128,6 +128,11 @@ class Devices:
         """Lists the installed programs that gpumend cannot compute with."""
         return [f.name for f in self._situation.frameworks if not parts.has_worker(f.name)]
 
+    def faults_without_workers(self) -> list[Finding]:
+        """Gives the errors that `check` finds in those programs, which right numbers would hide."""
+        names = [] if self._on_cpu else self.without_workers()
+        return [finding for finding in self._errors_of_check() if finding.framework in names]
+
     def with_own_worker(self, chosen: ChosenDevice) -> ChosenDevice:
         self._workers.append(chosen.worker.another())
         return ChosenDevice(self._workers[-1], chosen.device, chosen.gpu)

@@ -170,6 +170,8 @@ def verify(choice: Choice, seed: int = 0, only: Sequence[str] = ()) -> Verificat
         ]
         for note in passed_over:
             choice.tell(note)
+        if not choice.framework:
+            findings += devices.faults_without_workers()
         for framework in frameworks:
             try:
                 opened = devices.open(framework)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from gpumend import registry
 from gpumend.diagnose import phrases
 from gpumend.diagnose.advice.packages import install, plan_command, reinstall
 from gpumend.diagnose.program_rules import rules_of
@@ -65,7 +66,10 @@ def _install_wheels(situation: Situation, framework: Framework, wheels: list[str
     steps = [install(situation, "Install NVIDIA's own wheels", *wheels, again=bool(again))]
     since = rules_of(framework.name).finds_wheels_since
     if since is None or release(framework.version) < since:
-        text = f"{framework.label} does not look inside wheels, so check again for the path to set"
+        does = "does" if registry.program(framework.name).rules else "may"
+        text = (
+            f"{framework.label} {does} not look inside wheels, so check again for the path to set"
+        )
         steps.append(Step(text, ("gpumend",)).doing(Remark()))
     return steps
 
