@@ -128,6 +128,12 @@ def test_any_edit_gives_a_harmless_report_or_a_refusal(path, random):
         assert "\u202e" not in text
 
 
+def test_a_system_that_is_not_known_is_judged_as_linux():
+    facts = file.read(file.examples()["secure-boot"]).facts
+    other = replace(facts, host=replace(facts.host, system="freebsd"))
+    assert diagnose(other).findings == diagnose(facts).findings
+
+
 def test_private_details_are_left_out_and_the_diagnosis_stays():
     facts = amd("gfx1031", "gfx1030", environment=environment(torch(backend="rocm", code=None)))
     uuids = ["GPU-19a2b3c4d5e6f708", "GPU-77a2b3c4d5e6f708"]

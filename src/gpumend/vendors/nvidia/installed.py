@@ -71,7 +71,7 @@ def install_driver(situation: Situation) -> tuple[Step, ...]:
     toolkits = [release(f.toolkit) for f in situation.frameworks if f.backend == "cuda"]
     branches = [nvidia.branch_for_cuda(nvidia.least_cuda(cuda)) or 0 for cuda in toolkits if cuda]
     # Under WSL, the choice is made as for Linux.
-    system = System(situation.host.system)
+    system = System.WINDOWS if situation.host.kind is System.WINDOWS else System.LINUX
     wanted = driver_choice.window(archs, system, (max(branches, default=0),))
     version, is_open = installed_driver(situation)
     installed = Driver(version, is_open) if version else None
