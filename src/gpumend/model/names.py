@@ -11,6 +11,10 @@ class Name(str, Enum):
     def __str__(self) -> str:
         return str.__str__(self)
 
+    def __repr__(self) -> str:
+        """The API's callers get these as plain strings, and print them inside lists and records."""
+        return str.__repr__(self)
+
     def __format__(self, specification: str) -> str:
         return str.__format__(self, specification)
 
