@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
-
-from tests.rig.prepare import ENVS
 
 ROOT = Path(__file__).resolve().parents[1]
 EXAMPLES = {
@@ -19,12 +16,20 @@ EXAMPLES = {
     "healthy": ("laptop", "an RTX 4090 beside Intel graphics, with nothing wrong"),
 }
 
-for name, (machine, note) in EXAMPLES.items():
+
+def record(machine: str, note: str) -> str:
+    """Gives the snapshot of a staged machine, as a user's own machine would look."""
     gpumend = Path(sys.executable).with_name("gpumend")
     command = [sys.executable, "-m", "tests.rig.stage", machine, str(gpumend), "snapshot"]
     text = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
-    text = re.sub(rf"{re.escape(str(ENVS))}/[\w-]+", "/home/user/.venv", text)
-    # The stage borrows the kernel's name from the machine that it runs on.
-    text = text.replace(json.loads(text)["facts"]["host"]["kernel"], "6.1.0-40-amd64")
+    facts = json.loads(text)["facts"]
+    # The stage borrows these from the machine that it runs on.
+    text = text.replace(facts["environment"]["prefix"], "/home/user/.venv")
+    text = text.replace(facts["host"]["kernel"], "6.1.0-40-amd64")
     document = json.loads(text) | {"staged": True, "note": note}
-    (ROOT / f"src/gpumend/examples/{name}.json").write_text(json.dumps(document, indent=1) + "\n")
+    return json.dumps(document, indent=1) + "\n"
+
+
+if __name__ == "__main__":
+    for name, (machine, note) in EXAMPLES.items():
+        (ROOT / f"src/gpumend/examples/{name}.json").write_text(record(machine, note))
