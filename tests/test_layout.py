@@ -89,3 +89,16 @@ main()'
     unused = {"zluda", "planner", "repair", "measure", "logs", "share"}
     assert not {f"gpumend.{name}" for name in unused} & modules
     assert not {"packaging", "numpy", "rich", "charset_normalizer"} & modules
+
+
+def test_scripts_inside_tests_import_modules_that_exist():
+    """Some of those tests need wheels that few machines have, so a move would go unnoticed."""
+    named = {
+        module
+        for path in (ROOT / "tests").rglob("*.py")
+        for module in re.findall(r"^\s*(?:from|import) gpumend\.([\w.]+)", path.read_text(), re.M)
+    }
+    paths = [SOURCE / module.replace(".", "/") for module in sorted(named)]
+    lost = [p for p in paths if not (p.with_suffix(".py").exists() or (p / "__init__.py").exists())]
+    assert paths
+    assert not lost

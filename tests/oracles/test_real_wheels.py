@@ -92,8 +92,8 @@ def test_the_real_loader_maps_the_files_that_we_predict(name):
         python {ROOT}/tests/rig/start_framework.py {framework} --maps maps >/dev/null 2>&1
         {sys.executable} -I - <<'END'
 # `gpumend snapshot` would give the folders aliases.
+from gpumend.share import file
 from gpumend.share.record import examine_here
-from gpumend.snapshots import file
 file.write(examine_here(None, 60, lambda _: None), "snapshot.json")
 END
         python - <<'END'
