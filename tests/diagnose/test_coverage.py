@@ -25,7 +25,7 @@ def test_where_code_runs(target, yes, no):
     assert [arch for arch in f"{yes} {no}".split() if runs(target, arch)] == yes.split()
 
 
-def test_strays_do_not_count_beside_a_common_set():
+def test_a_few_odd_kernels_do_not_count_beside_a_common_set():
     code = DeviceCode("lib", (CodeGroup(("sm_75", "sm_90"), 400), CodeGroup(("compute_52",), 2)))
     assert lacks_code(code, "sm_61")
     assert not lacks_code(code, "sm_75")

@@ -63,9 +63,9 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *out, cudaDataT
   return make(out, (Thing){{rows, columns, ld}});
 }
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t h, cublasLtMatmulDesc_t how, cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
-                                              cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d, cublasLtMatmulPreference_t wish, int most,
+                                              cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d, cublasLtMatmulPreference_t preference, int most,
                                               cublasLtMatmulHeuristicResult_t found[], int *count) {
-  REQUIRE(wish && most == 1 && N(a)[1] == N(b)[0] && N(a)[0] == N(d)[0] && N(b)[1] == N(d)[1]);
+  REQUIRE(preference && most == 1 && N(a)[1] == N(b)[0] && N(a)[0] == N(d)[0] && N(b)[1] == N(d)[1]);
   found[0] = (cublasLtMatmulHeuristicResult_t){{{42}}, WORKSPACE};
   *count = 1;
   return 0;
