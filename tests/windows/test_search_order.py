@@ -82,6 +82,7 @@ def test_every_pair_of_places_in_every_mode(wine, tmp_path):
 
 IMPORTS = r"""
 import ctypes, json, os, sys
+from gpumend.binaries.route import NO_ROUTE
 from gpumend.probes.python.locate import choose
 from gpumend.probes.reader import Reader
 from gpumend.systems.windows.host import read_dll_search
