@@ -33,6 +33,7 @@ class Source:
         self._descriptor = descriptor
         self._start = start
         self.size = size
+        self._block, self._block_offset = b"", 0  # the last read for a string
 
     def peek(self, offset: int, size: int) -> bytes:
         """Reads up to `size` bytes; fewer at the end of the window."""
@@ -63,11 +64,18 @@ class Source:
         return layout.unpack(self.read(offset, layout.size))
 
     def string(self, offset: int) -> str:
-        """Reads the NUL-terminated string at `offset`."""
-        for size in (256, 1 << 18):
-            text, end, _ = self.peek(offset, size).partition(b"\0")
-            if end:
-                return text.decode("utf-8", "surrogateescape")
+        """Reads the NUL-terminated string at `offset`. The next one is often in the same block."""
+        start = offset - self._block_offset
+        if start < 0 or (end := self._block.find(0, start)) < 0:
+            start, end = 0, self._read_string(offset)
+        return self._block[start:end].decode("utf-8", "surrogateescape")
+
+    def _read_string(self, offset: int) -> int:
+        """Reads a block that begins with the whole string, and gives the string's length."""
+        for size in (1024, 1 << 18):
+            self._block, self._block_offset = self.peek(offset, size), offset
+            if (length := self._block.find(0)) >= 0:
+                return length
         raise Malformed("a string has no end")
 
     @contextmanager

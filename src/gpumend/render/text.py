@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shlex
-import textwrap
 from typing import Any
 
 import click
@@ -49,6 +48,8 @@ class Page:
                 if label.strip():
                     self.row(label.rstrip(), "", wrap=False, label_style=label_style)
                 label, label_style = " " * (self._width - _LEAST_ROOM - 10), None
+            import textwrap  # it compiles five patterns, and a healthy report has no long line
+
             room = self._width - len(label)
             lines = textwrap.wrap(lines[0], room, break_long_words=False, break_on_hyphens=False)
         lead = click.style(label, **label_style) if label_style else label

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+import sys
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -59,14 +60,21 @@ def _doubtful(reader: Reader, contents: RecordedFiles) -> Iterable[str]:
 
 
 def _differing(site: str, sizes: Mapping[str, int | None]) -> list[str]:
+    prefix, folder = f"{site}/", None
+    if sys.platform == "linux":  # so that the kernel walks to the folder only once
+        prefix, folder = "./", os.open(site, os.O_PATH)
     names = []
-    for name, recorded in sizes.items():
-        try:
-            status = os.lstat(f"{site}/{name}")
-            if status.st_size != recorded or stat.S_ISLNK(status.st_mode):
+    try:
+        for name, recorded in sizes.items():
+            try:
+                status = os.lstat(prefix + name, dir_fd=folder)
+                if status.st_size != recorded or stat.S_ISLNK(status.st_mode):
+                    names.append(name)
+            except OSError:
                 names.append(name)
-        except OSError:
-            names.append(name)
+    finally:
+        if folder is not None:
+            os.close(folder)
     return names
 
 

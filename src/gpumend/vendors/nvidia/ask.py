@@ -74,7 +74,22 @@ def ask_cuda(library: ctypes.CDLL) -> None:
     return None
 
 
+def put_off_ctypes_util() -> None:
+    """pynvml imports `find_library` and never calls it. That is a quarter of this child's time."""
+
+    def find_library(name: str) -> str | None:
+        if sys.modules["ctypes.util"] is stand_in:
+            del sys.modules["ctypes.util"]
+        import ctypes.util
+
+        return ctypes.util.find_library(name)
+
+    stand_in = sys.modules["ctypes.util"] = type(sys)("ctypes.util")
+    vars(stand_in)["find_library"] = find_library
+
+
 def ask_nvml() -> None:
+    put_off_ctypes_util()
     import pynvml  # finds the library that is already loaded, by its soname
 
     def call(name: str, *arguments: object, then: Callable[[Any], Any] = lambda x: x) -> Any:

@@ -44,6 +44,7 @@ class Question:
         self._started = time.monotonic()
         self._said: dict[str, Any] = {}
         self._devices: list[DriverDevice] = []
+        self._pending = b""  # the start of a line
         self._child: subprocess.Popen[bytes] | None = None
         self._listener = threading.Thread(target=self._listen, daemon=True)
         spec = importlib.util.find_spec("pynvml")
@@ -62,16 +63,38 @@ class Question:
             self._said["unasked"] = f"no child process could be started ({error.strerror})"
         else:
             trace.note(f"{api} child: process {self._child.pid} started, to load {library}")
-            self._listener.start()
+            # A thread would slow the reading of files, so the messages wait in the pipe. But
+            # Windows' pipes are too small for that, and --debug shows each message as it comes.
+            if os.name == "nt" or trace.enabled:
+                self._listener.start()
+
+    def _read(self) -> None:
+        """Note the messages up to the last or, if the pipe does not block, those so far."""
+        assert self._child and self._child.stdout
+        while "done" not in self._said and (chunk := self._child.stdout.read(1 << 16)):
+            *lines, self._pending = (self._pending + chunk).split(b"\n")
+            for line in lines:
+                self._note(line)
 
     def _listen(self) -> None:
         assert self._child and self._child.stdout
-        pending = b""
-        with self._child.stdout as pipe:
-            while "done" not in self._said and (chunk := pipe.read(1 << 16)):
-                *lines, pending = (pending + chunk).split(b"\n")
-                for line in lines:
-                    self._note(line)
+        with self._child.stdout:
+            self._read()
+
+    def _catch_up(self) -> None:
+        """Take what has been said, even if the deadline is past, and listen for the rest."""
+        assert self._child and self._child.stdout
+        pipe = self._child.stdout
+        if self._listener.is_alive() or pipe.closed:
+            return
+        has_ended = self._child.poll() is not None
+        os.set_blocking(pipe.fileno(), False)
+        self._read()
+        os.set_blocking(pipe.fileno(), True)
+        if has_ended or "done" in self._said:
+            pipe.close()
+        else:
+            self._listener.start()
 
     def _note(self, line: bytes) -> None:
         try:
@@ -91,6 +114,7 @@ class Question:
     def answer(self, waiting: Callable[[str], None]) -> DriverAnswer:
         if self._child is None:
             return DriverAnswer("unasked", self._said["unasked"])
+        self._catch_up()
         if not self._finishes_within(min(_PATIENCE, self._timeout)):
             if time.monotonic() - self._started < self._timeout:
                 name = os.path.basename(self.library)
@@ -112,6 +136,8 @@ class Question:
         """Kill without waiting: a process stuck inside the driver does not die."""
         if self._child and self._child.poll() is None:
             self._child.kill()
+        if self._child and self._child.stdout and not self._listener.is_alive():
+            self._child.stdout.close()
 
     def _exit_code(self) -> int | None:
         assert self._child
@@ -121,7 +147,8 @@ class Question:
             return None
 
     def _finishes_within(self, seconds: float) -> bool:
-        self._listener.join(max(0, self._started + seconds - time.monotonic()))
+        if self._listener.is_alive():
+            self._listener.join(max(0, self._started + seconds - time.monotonic()))
         return not self._listener.is_alive()
 
     def _call(self) -> str:
