@@ -1,5 +1,6 @@
 """The entry point."""
 
+import atexit
 import gc
 import os
 import sys
@@ -11,11 +12,33 @@ def main() -> None:
     if os.environ.get("SUDO_UID"):  # root's .pyc files would be left in the user's installation
         sys.dont_write_bytecode = True
     try:
+        from gpumend import aside
         from gpumend.cli.main import run
     except KeyboardInterrupt:
         raise SystemExit(130) from None
     gc.freeze()
-    run()
+    aside.is_allowed = True
+    try:
+        run()
+    except SystemExit as end:
+        if isinstance(end.code, int):
+            _leave(end.code)
+        raise
+
+
+def _leave(status: int) -> None:
+    """End as Python would, but without taking every module apart: a twentieth of a check's time."""
+    import threading
+
+    if threading.active_count() > 1:
+        return
+    atexit._run_exitfuncs()
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    except (OSError, ValueError):
+        return  # Python deals with it as usual
+    os._exit(status)
 
 
 if __name__ == "__main__":

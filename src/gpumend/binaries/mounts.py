@@ -38,9 +38,14 @@ class Stalled(OSError):
     """A mount did not answer. `filename` is the mount."""
 
 
+class NotLocal(Exception):
+    """A path leads to a watched mount, in a process that keeps to local disks."""
+
+
 class Mounts:
     def __init__(self, timeout: float = TIMEOUT) -> None:
         self._workers: dict[str, MountThread] = {}
+        self.keeps_to_local = False  # a forked copy sets it, and leaves the waiting to its parent
         self.begin(timeout, lambda _: None)
 
     def begin(self, timeout: float, waiting: Callable[[str], None]) -> None:
@@ -111,6 +116,8 @@ class Mounts:
         A call that a FUSE server has taken and does not answer survives even SIGKILL. In a thread
         of ours it would keep this process from ending, whereas a child can be left behind.
         """
+        if self.keeps_to_local:
+            raise NotLocal(mount)
         step = mount if path == mount else f"{mount}/*"
         if step in self._greeted or mount in self.stalled:
             return
@@ -121,6 +128,8 @@ class Mounts:
 
     def within(self, mount: str, action: Callable[[], T]) -> T:
         """Do it on the mount's own thread, and wait no longer than the deadline."""
+        if self.keeps_to_local:
+            raise NotLocal(mount)
         if mount in self.stalled:
             raise self.error(mount)
         worker = self._workers.get(mount)

@@ -11,6 +11,7 @@ from gpumend import registry
 from gpumend.knowledge import package_contents
 from gpumend.model.environment import Damage, Environment, Framework, Package
 from gpumend.probes.completeness.survey import Completeness
+from gpumend.probes.completeness.sweep import sweep
 from gpumend.probes.frameworks.installation import Installation
 from gpumend.probes.frameworks.linker import Linker
 from gpumend.probes.python.site import Site, modules_in
@@ -24,7 +25,12 @@ def read_environment(python: Linker) -> Environment:
     broken, lacking = interpreter.broken, python.lacking()
     if lacking and not broken:
         broken = f"it needs {lacking[0]}, which is not found"
-    frameworks = tuple(filter(None, (_framework(python, name) for name in registry.PROGRAMS)))
+    with sweep(site) as whole:
+        found = (_framework(python, name) for name in registry.PROGRAMS)
+        frameworks = tuple(filter(None, found))
+        packages = tuple(_packages(quiet, site))
+        completeness = Completeness(reader, site, whole)
+        damage = tuple(_damage(python.installation, completeness, frameworks))
     return Environment(
         python=interpreter.path,
         prefix=interpreter.prefix,
@@ -36,10 +42,10 @@ def read_environment(python: Linker) -> Environment:
             f"{interpreter.library(interpreter.prefix)}/EXTERNALLY-MANAGED"
         ),
         site_folders=tuple(site.listing),
-        packages=tuple(_packages(quiet, site)),
+        packages=packages,
         settings=settings.entries,
         frameworks=frameworks,
-        damage=tuple(_damage(python.installation, frameworks)),
+        damage=damage,
     )
 
 
@@ -89,8 +95,9 @@ def _in_current_folder(reader: Reader, name: str) -> list[str]:
         return []
 
 
-def _damage(installation: Installation, frameworks: Sequence[Framework]) -> Iterator[Damage]:
-    completeness = Completeness(installation.reader, installation.site)
+def _damage(
+    installation: Installation, completeness: Completeness, frameworks: Sequence[Framework]
+) -> Iterator[Damage]:
     for name in registry.PROGRAMS:
         framework = next((found for found in frameworks if found.name == name), Framework(name))
         with _surviving_bugs(installation.reader, framework.path or name):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 
 from gpumend.knowledge import cuda_libraries, package_contents
@@ -23,7 +23,11 @@ _MAX_FILES = 50
 class Completeness:
     """Each package is looked at once, however many frameworks require it."""
 
-    def __init__(self, reader: Reader, site: Site) -> None:
+    def __init__(
+        self, reader: Reader, site: Site, whole: Callable[[], set[str] | None] = set
+    ) -> None:
+        """`whole` may give the paths of distributions whose files need no second look."""
+        self._whole = whole
         self._reader = reader
         self._site = site
         self._requirements = Requirements(site)
@@ -40,10 +44,13 @@ class Completeness:
         unmet = {**unmet, **self._requirements.closure(extensions)}
         if any(gap.topic in ("environment", "variable") for gap in self._reader.gaps):
             unmet = {found: [] for found in unmet}  # they may be in a folder that was not read
+        whole = self._whole() or set()
+        doubtful = [found for found in unmet if unmet[found] or found.path not in whole]
         packages: list[tuple[RecordedFiles, Distribution | None]] = [
-            (contents, found) for found in unmet for contents in self._contents(found)
+            (contents, found) for found in doubtful for contents in self._contents(found)
         ]
-        packages += [(contents, None) for contents in self._conda_libraries(framework)]
+        conda_libraries = self._conda_libraries(framework)
+        packages += [(contents, None) for contents in conda_libraries]
         suspects = [
             (contents, found)
             for contents, found in packages
@@ -56,7 +63,8 @@ class Completeness:
 
         starts = [framework.name, *(name for found in extensions for name in self._modules(found))]
         substitutes = Substitutes(self._reader, framework, self._site.interpreter.path, variables)
-        need = Need(self._site, framework, starts, [c for c, _ in packages], substitutes)
+        recorded = [contents for found in unmet for contents in self._contents(found)]
+        need = Need(self._site, framework, starts, [*recorded, *conda_libraries], substitutes)
         for contents, found in suspects:
             damaged = need.files(self._files(contents), is_chosen=found in (*own, *extensions))
             files = sorted(damaged, key=lambda file: not file.needed)
