@@ -26,7 +26,12 @@ def _collect(
 ) -> Facts:
     from gpumend.probes.collect import collect
 
-    return collect(None if python is None else fspath(python), timeout, waiting or (lambda _: None))
+    path = None if python is None else fspath(python)
+    return collect(path, timeout, waiting or (lambda _: None), meanwhile=_load_rules)
+
+
+def _load_rules() -> None:
+    import gpumend.diagnose.diagnose  # noqa: F401
 
 
 def check(

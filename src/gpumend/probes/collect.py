@@ -25,11 +25,13 @@ def collect(
     waiting: Callable[[str], None],
     variables: Mapping[str, str] | None = None,
     root: str = "/",
+    meanwhile: Callable[[], None] = lambda: None,
 ) -> Facts:
     """Examine this machine, or on Linux the one whose files are in the folder `root`.
 
     `variables` are those that the examined Python would start with. By default they are our own,
     or none for a machine in a folder. No driver is started for such a machine.
+    `meanwhile` may be called while other processes work, which saves doing it afterwards.
     """
     if sys.platform not in ("linux", "win32"):
         other = "only Linux, WSL and Windows can be examined"
@@ -43,7 +45,7 @@ def collect(
     with trace.stage("choosing the Python"):
         interpreter = choose(reader.about("environment"), python, variables)
         settings = read_settings(reader.about("settings"), interpreter, variables)
-    examination = Examination(reader, variables, interpreter, settings, timeout, waiting)
+    examination = Examination(reader, variables, interpreter, settings, timeout, waiting, meanwhile)
     return this_system().examine(examination)
 
 

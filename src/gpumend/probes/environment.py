@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -18,7 +18,7 @@ from gpumend.probes.python.site import Site, modules_in
 from gpumend.probes.reader import Reader
 
 
-def read_environment(python: Linker) -> Environment:
+def read_environment(python: Linker, meanwhile: Callable[[], None] = lambda: None) -> Environment:
     """`python` is the system's linker for the interpreter, with nothing imported."""
     reader, _, site, _, settings = python.installation
     interpreter, quiet = site.interpreter, reader.quietly()
@@ -29,6 +29,7 @@ def read_environment(python: Linker) -> Environment:
         found = (_framework(python, name) for name in registry.PROGRAMS)
         frameworks = tuple(filter(None, found))
         packages = tuple(_packages(quiet, site))
+        meanwhile()
         completeness = Completeness(reader, site, whole)
         damage = tuple(_damage(python.installation, completeness, frameworks))
     return Environment(

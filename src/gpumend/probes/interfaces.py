@@ -32,6 +32,7 @@ class Examination:
         settings: Settings,
         timeout: float,
         waiting: Callable[[str], None],
+        meanwhile: Callable[[], None],
     ) -> None:
         self.reader = reader
         self.shell_variables = shell_variables  # those that the examined Python starts with
@@ -40,6 +41,7 @@ class Examination:
         self.settings = settings
         self.timeout = timeout
         self.waiting = waiting  # tells the user what takes so long
+        self.meanwhile = meanwhile  # the caller's own work, for while the children are busy
 
 
 class Cards(NamedTuple):
