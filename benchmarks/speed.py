@@ -68,7 +68,7 @@ def on_the_stage() -> bool:
     ]
     slowest = max(map(growth, ("PYTHONPATH", "PATH", "LD_LIBRARY_PATH")))
     return slowest <= 10 and (
-        min(ratio for ratio, _ in plans) >= 0.5 and check >= 10 and memory < 40 and inspect >= 30
+        min(ratio for ratio, _ in plans) >= 0.5 and check >= 15 and memory < 40 and inspect >= 30
     )
 
 

@@ -117,11 +117,6 @@ def zstd() -> Any:
     return zstandard
 
 
-def open_regular(path: str) -> BinaryIO:
-    """Open a file of this machine for reading, refusing pipes and devices."""
-    return THIS_MACHINE.open(path)
-
-
 @contextmanager
 def open_source(path: str, files: Files = THIS_MACHINE) -> Iterator[Source]:
     with files.open(path) as file:
