@@ -39,9 +39,9 @@ def test_verify_says_which_program_it_passes_over():
 def test_a_sound_card_does_not_make_a_broken_program_ready():
     machine = {"gpus": ["rtx4090"], "driver": "580.95.05", "quirks": ["COMPUTE"]}
     script(
-        {**machine, "env": "onnxruntime-cpu"},
+        {**machine, "env": "onnxruntime"},
         """
-        ends 1 framework.cpu-build gpumend verify --only matmul
+        ends 1 library.missing gpumend verify --only matmul
         ends 0 'on the GPU is right' gpumend verify --only matmul --framework ptx
         """,
     )

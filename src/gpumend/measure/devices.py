@@ -129,8 +129,14 @@ class Devices:
         return [f.name for f in self._situation.frameworks if not parts.has_worker(f.name)]
 
     def faults_without_workers(self) -> list[Finding]:
-        """Gives the errors that `check` finds in those programs, which right numbers would hide."""
-        names = [] if self._on_cpu else self.without_workers()
+        """Gives the errors that `check` finds in those programs, which right numbers would hide.
+
+        A CPU build never asks for the card, so it has no bearing on the result.
+        """
+        if self._on_cpu:
+            return []
+        for_gpu = {f.name for f in self._situation.frameworks if f.backend != "cpu"}
+        names = for_gpu.intersection(self.without_workers())
         return [finding for finding in self._errors_of_check() if finding.framework in names]
 
     def with_own_worker(self, chosen: ChosenDevice) -> ChosenDevice:
