@@ -90,7 +90,7 @@ def cuda_program(name):
 @cache
 def zluda_folder(system):
     folder, card = Path(_scratch().name, system, "zluda"), "AMD Radeon RX 9060 XT [ZLUDA]"
-    (folder / "trace").mkdir(parents=True)
+    (folder / "trace").mkdir(parents=True, exist_ok=True)  # a test that skipped may have begun it
     if system == "windows":
         shutil.copy(driver("nvcuda.dll", card), folder)
         shutil.copy(built("zluda.exe", f'#include "{RIG}/zluda/launcher.c"', "-municode"), folder)
