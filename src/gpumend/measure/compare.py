@@ -23,6 +23,7 @@ from gpumend.measure.rules.refusals import CannotRun
 from gpumend.model.errors import InputError
 from gpumend.model.results import Comparison, Difference
 from gpumend.quoting import typed
+from gpumend.repair.journal.identity import is_environment
 from gpumend.zluda.copies import installed
 
 _NUMBER = r"[-+]?(?:\d[\d,]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -41,7 +42,7 @@ def _is_environment(text: str) -> bool:
 
 def _is_runtime(text: str, choice: Choice) -> bool:
     """Says whether --zluda is given, and the text names a ZLUDA or a folder that is no Python."""
-    is_python = any(os.path.exists(f"{text}/{mark}") for mark in ("pyvenv.cfg", "conda-meta"))
+    is_python = is_environment(text)
     is_installed = any(runtime.id == text for runtime in installed("zluda"))
     return choice.zluda is not None and (is_installed or (os.path.isdir(text) and not is_python))
 
